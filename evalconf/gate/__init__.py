@@ -1,0 +1,1 @@
+"""Snapshots of a collection, and the quality gate that decides which one is live."""

@@ -1,0 +1,40 @@
+"""JSONL of chunks that the user's own pipeline made. They are taken as they are."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from evalconf.common.records import Record, read_records
+from evalconf.ingest.chunks import Chunk, Source, bare_ref
+
+_TEXT_FIELDS = ("text", "content", "page_content")
+_FIELDS = (*_TEXT_FIELDS, "source", "ordinal", "ref", "heading", "metadata")
+
+
+def parse(path: Path, name: str) -> list[Source]:
+    """One source for each `source` that the lines name. Lines that name none belong to the file."""
+    by_source: defaultdict[str, dict[int, Chunk]] = defaultdict(dict)
+    for line in read_records(path, known=_FIELDS):
+        metadata = line.data.get("metadata")
+        record = line._replace(data=metadata | line.data) if isinstance(metadata, dict) else line
+        source = record.name("source") or name
+        chunks = by_source[source]
+        ordinal = record.name("ordinal") or str(len(chunks))
+        if not ordinal.isdecimal() or len(ordinal) > 9:
+            raise record.error(f"'ordinal' must be a count from 0, but is '{ordinal}'")
+        if int(ordinal) in chunks:
+            raise record.error(f"a second chunk of '{source}' has the ordinal {ordinal}")
+        ref = record.name("ref") or bare_ref(source)
+        chunk = Chunk(source, int(ordinal), ref, _text(record), record.name("heading"))
+        if any("\0" in part for part in (source, ref, chunk.heading)):
+            raise record.error("a name holds a NUL character")
+        chunks[chunk.ordinal] = chunk
+    sources = [Source(key, tuple(sorted(chunks.values()))) for key, chunks in by_source.items()]
+    return sources or [Source(name)]
+
+
+def _text(record: Record) -> str:
+    for field in _TEXT_FIELDS:
+        if isinstance(text := record.data.get(field), str):
+            # Text taken from PDFs often has these, and PostgreSQL cannot hold them.
+            return text.replace("\0", "")
+    raise record.error(f"there is no 'text' (the fields there: {', '.join(record.data)})")

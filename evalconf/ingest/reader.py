@@ -1,0 +1,106 @@
+"""Reads source files into chunks. Whatever is wrong with a file is a hard error of its source."""
+
+import hashlib
+import zipfile
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from evalconf.common import limits
+from evalconf.common.errors import InputError
+from evalconf.common.files import check_unpacked_size, read_text, reading, shown
+from evalconf.common.hashing import digest
+from evalconf.common.text import plural
+from evalconf.config.collections import Chunking
+from evalconf.ingest import worker
+from evalconf.ingest.chunking import cut_into_chunks
+from evalconf.ingest.chunks import Source
+from evalconf.ingest.formats import prechunked
+from evalconf.ingest.listing import SourceFile
+from evalconf.ingest.outline import Outline, UnreadableError
+
+# Raise it when a parser's output changes, so that cached results are not used.
+_PARSERS_VERSION = 1
+# Markdown of this size parses in a moment, and is spared the start of a process.
+_SMALL_MARKDOWN = limits.MIB // 4
+
+
+class Parsed(NamedTuple):
+    sources: list[Source]
+    is_repeatable: bool
+
+
+class SourceReader:
+    def __init__(self, chunking: Chunking) -> None:
+        self._chunking = chunking
+        self._settings = [_PARSERS_VERSION, chunking.model_dump()]
+        self._process = worker.ParserProcess()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._process.close()
+
+    def cache_key(self, file: SourceFile) -> str | None:
+        """Covers all that decides what `read` gives. A file that cannot be read has none."""
+        try:
+            with reading(file.path), file.path.open("rb") as content:
+                content_hash = hashlib.file_digest(content, "sha256").hexdigest()
+        except InputError:
+            return None
+        return digest([*self._settings, file.name, content_hash])
+
+    def read(self, file: SourceFile) -> Parsed:
+        try:
+            with reading(file.path):
+                sources = self._sources(file)
+        except InputError as error:
+            cause = error.cause.removeprefix(shown(file.path)).removeprefix(":")
+            cause = cause.strip() if cause.startswith(" ") else f"line {cause}"
+            return Parsed([Source(file.name, error=cause)], is_repeatable=False)
+        except UnreadableError as error:
+            stopped = isinstance(error, worker.ParserStoppedError)
+            return Parsed([Source(file.name, error=str(error))], is_repeatable=not stopped)
+        return Parsed([_with_warnings(source) for source in sources], is_repeatable=True)
+
+    def _sources(self, file: SourceFile) -> list[Source]:
+        if file.format == "chunks":
+            return prechunked.parse(file.path, file.name)
+        outline = self._outline(file)
+        chunks = cut_into_chunks(file.name, outline.paragraphs, self._chunking)
+        return [Source(file.name, chunks, tuple(outline.warnings))]
+
+    def _outline(self, file: SourceFile) -> Outline:
+        if file.format == "docx":
+            try:
+                check_unpacked_size(file.path)
+            except zipfile.BadZipFile:
+                raise UnreadableError("the file is truncated, encrypted or no DOCX") from None
+        if file.format not in ("markdown", "text"):
+            return self._process.parse(file.format, file.path.read_bytes())
+        text = read_text(file.path)
+        if "\0" in text:
+            raise UnreadableError("this is not UTF-8 text: it holds NUL characters")
+        if file.format == "text":
+            outline = Outline()
+            outline.add_plain_text(text)
+            return outline
+        is_small = len(text) <= _SMALL_MARKDOWN
+        return (worker.parse if is_small else self._process.parse)(file.format, text)
+
+
+def clashing_names(names: Iterable[str]) -> list[Source]:
+    """A hard error for each source that several files claim to be."""
+    clashes = [name for name, claims in Counter(names).items() if claims > 1]
+    return [Source(name, error="several files hold chunks of this source") for name in clashes]
+
+
+def _with_warnings(source: Source) -> Source:
+    warnings = list(source.warnings)
+    if not source.chunks:
+        warnings.append("has no text")
+    if garbled := sum("\ufffd" in chunk.text for chunk in source.chunks):
+        warnings.append(f"characters that could not be decoded in {plural(garbled, 'chunk')}")
+    return replace(source, warnings=tuple(warnings))

@@ -1,0 +1,1 @@
+"""Search over chunks: the tokeniser, the indexes, fixtures and backends."""

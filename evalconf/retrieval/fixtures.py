@@ -1,0 +1,103 @@
+"""Fixtures: a snapshot's chunks, frozen into a committed file that is named after its content."""
+
+import re
+import threading
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from evalconf.common.errors import InputError, StateError
+from evalconf.common.files import check_version, read_lines, shown
+from evalconf.common.hashing import canonical, named, short
+from evalconf.common.jsonfile import parse_json, write_jsonl
+from evalconf.config.project import Project
+from evalconf.ingest.chunks import Chunk
+from evalconf.retrieval.hits import Hit
+
+if TYPE_CHECKING:
+    from evalconf.retrieval.bm25 import Bm25Index
+
+VERSION = 1
+_NAME = re.compile(r"([^@/\\]+)@([0-9a-f]{7})")
+
+
+class Fixture:
+    """Holds all that its search depends on, so a later change to evals.yaml moves nothing."""
+
+    def __init__(self, collection: str, languages: Sequence[str], chunks: Sequence[Chunk]) -> None:
+        self.collection = collection
+        self.languages = tuple(languages)
+        self.chunks = chunks
+        content = sha256(canonical(self.languages))
+        for chunk in chunks:
+            content.update(canonical(tuple(chunk)))
+        self.digest = named(content.hexdigest())
+        self.name = f"{collection}@{short(self.digest)}"
+        self._index: Bm25Index | None = None
+        self._building = threading.Lock()
+
+    def search(self, query: str, top_k: int) -> list[Hit]:
+        from evalconf.retrieval.bm25 import Bm25Index
+        from evalconf.retrieval.terms import tokeniser_for
+
+        terms = tokeniser_for(self.languages).terms
+        with self._building:
+            if self._index is None:
+                self._index = Bm25Index.build(terms(chunk.searchable) for chunk in self.chunks)
+        found = self._index.search(terms(query), top_k)
+        return [Hit.of(self.chunks[position], score) for position, score in found]
+
+
+def fixture_path(project: Project, name: str) -> Path:
+    parts = _NAME.fullmatch(name)
+    if not parts:
+        raise _unknown(project, f"'{name}' is no fixture's name, which looks like docs@a91f4c7")
+    return project.root / "collections" / parts[1] / "fixtures" / f"{parts[2]}.jsonl"
+
+
+def fixture_names(project: Project) -> list[str]:
+    paths = project.root.glob("collections/*/fixtures/*.jsonl")
+    return sorted(f"{path.parents[1].name}@{path.stem}" for path in paths)
+
+
+def write_fixture(project: Project, fixture: Fixture) -> Path:
+    path = fixture_path(project, fixture.name)
+    header = {"version": VERSION, "hash": fixture.digest, "languages": fixture.languages}
+    write_jsonl(path, [header, *(chunk._asdict() for chunk in fixture.chunks)])
+    return path
+
+
+def load_fixture(project: Project, name: str) -> Fixture:
+    path = fixture_path(project, name)
+    if not path.is_file():
+        raise _unknown(project, f"there is no fixture '{name}' (no file {shown(path)})")
+    lines = (line for line in enumerate(read_lines(path), 1) if not line[1].isspace())
+    rows = (parse_json(text, path, number) for number, text in lines)
+    header: Any = next(rows, None)
+    check_version(path, header.get("version") if isinstance(header, dict) else None, VERSION)
+    try:
+        fixture = Fixture(name.partition("@")[0], header["languages"], [Chunk(**r) for r in rows])
+    except (TypeError, KeyError):
+        raise _edited(path, name) from None
+    if fixture.name != name or fixture.digest != header.get("hash"):
+        raise _edited(path, name)
+    return fixture
+
+
+def _unknown(project: Project, cause: str) -> InputError:
+    names = fixture_names(project)
+    return InputError(
+        cause,
+        details=[f"the fixtures there are: {', '.join(names)}" if names else "there is none yet"],
+        hint="run `evalconf snapshot freeze COLLECTION` to make one from the sources",
+        code="UNKNOWN_FIXTURE",
+    )
+
+
+def _edited(path: Path, name: str) -> StateError:
+    return StateError(
+        f"{shown(path)} does not match its hash: the fixture '{name}' was changed",
+        hint="restore it from git; for new docs, edit the sources and freeze them again",
+        code="FIXTURE_CHANGED",
+    )
