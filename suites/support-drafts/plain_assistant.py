@@ -19,8 +19,8 @@ SIGN_OFF = {
     "en": "Kind regards\nTurnavo Support",
 }
 
-# A full stop after a digit is no sentence end: German writes dates as "31. März".
-SENTENCE_END = re.compile(r"(?<=\D\.)\s+")
+# The full stop in a German date, such as "1. Mai" or "31. März", ends no sentence.
+SENTENCE_END = re.compile(r"(?<=\.)(?<! \d\.)(?<! \d\d\.)\s+")
 
 
 def draft(case: dict[str, Any]) -> str:
