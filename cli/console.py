@@ -1,0 +1,89 @@
+"""Writing to the terminal. Data goes to stdout, and everything else to stderr.
+
+Markup is off and control characters are replaced, so any `str` is safe to print or to put in a
+table. For colour, use `styled`.
+"""
+
+import shutil
+import sys
+from typing import Any
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evalconf.common.errors import EvalconfError
+from evalconf.common.jsonfile import json_page
+from evalconf.common.text import printable
+
+_WIDTH_WITHOUT_TERMINAL = 160
+
+
+class _LiteralConsole(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
+
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError
+
+
+def _console(*, stderr: bool) -> Console:
+    on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = shutil.get_terminal_size((_WIDTH_WITHOUT_TERMINAL, 24)).columns
+    return _LiteralConsole(
+        stderr=stderr,
+        markup=False,
+        highlight=False,
+        emoji=False,
+        width=None if on_terminal else width,
+    )
+
+
+def out() -> Console:
+    return _console(stderr=False)
+
+
+def err() -> Console:
+    return _console(stderr=True)
+
+
+def styled(text: object, style: str = "") -> Text:
+    return Text(printable(str(text)), style)
+
+
+def say(*parts: str | Text) -> None:
+    """One line on stdout, left for the terminal to wrap so that it can be copied and searched."""
+    out().print(*parts, sep="", soft_wrap=True)
+
+
+def note(*parts: str | Text) -> None:
+    err().print(*parts, sep="", soft_wrap=True)
+
+
+def warn(message: str) -> None:
+    note(styled("warning: ", "bold yellow"), message)
+
+
+def hint(message: str) -> None:
+    note(styled("hint: ", "bold cyan"), message)
+
+
+def error(failure: EvalconfError) -> None:
+    note(styled("error: ", "bold red"), str(failure))
+    if failure.hint:
+        hint(failure.hint)
+
+
+def table(*headers: str) -> Table:
+    """A table in the house style. A header that starts with `>` is aligned to the right."""
+    made = Table(box=None, header_style="dim", pad_edge=False, show_header=any(headers))
+    for header in headers:
+        justify: Any = "right" if header.startswith(">") else "left"
+        made.add_column(header.removeprefix(">"), justify=justify, overflow="fold")
+    return made
+
+
+def print_json(value: object) -> None:
+    # Bytes, because JSON is UTF-8 whatever the locale.
+    click.echo(json_page(value).encode(), nl=False)

@@ -1,0 +1,117 @@
+"""The `evalconf` command. A subcommand's module is imported only when it runs."""
+
+import gc
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalconf import __version__
+
+from . import failures
+
+# Each is `commands/NAME.py:command`. Summaries stand here so that --help imports none of them.
+COMMANDS = {
+    "Set up": {
+        "init": "Start a project that runs at once.",
+        "import": "Convert another tool's configuration.",
+        "lock": "Pin models, judges, datasets, prompts and fixtures.",
+        "schema": "Print the JSON Schema of evals.yaml, for editors.",
+    },
+    "Run and compare": {
+        "run": "Run a tier, and record it.",
+        "show": "Show a run, or one of its cases.",
+        "runs": "List, export, import, merge and prune runs.",
+        "baseline": "Accept a run's failures as known.",
+        "compare": "Tell a real change between two runs from noise.",
+        "report": "Write a run as Markdown, HTML, JUnit XML or CSV.",
+        "tui": "Triage, compare, approve and label in the terminal.",
+    },
+    "Keep the evals honest": {
+        "judge": "Measure a judge against labels.",
+        "traces": "Turn production traces into failure modes and cases.",
+        "suite": "Show what a suite is made of.",
+        "drift": "Set production's failure rates against a suite's.",
+    },
+    "Gate a knowledge base": {
+        "snapshot": "Create, list, diff and freeze snapshots of a collection.",
+        "promote": "Make a snapshot live, if it passes the quality gate.",
+        "approve": "Approve a snapshot that passed the gate.",
+        "reject": "Reject a snapshot.",
+        "rollback": "Go back to a snapshot that was live before.",
+        "history": "Show a collection's gate results, approvals and rollbacks.",
+        "search": "Search the live snapshot.",
+        "serve": "Serve search and promotion over HTTP.",
+    },
+}
+_NAMES = [name for group in COMMANDS.values() for name in group]
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return _NAMES
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _NAMES:
+            return None
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f".commands.{module}", __package__).command
+        return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _NAMES and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from evalconf.common.errors import suggest
+
+            ctx.fail(f"unknown command '{args[0]}'{suggest(args[0], _NAMES)}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:8}", text) for name, text in commands.items()])
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with failures.reported(as_json="--json" in args):
+            ctx.meta["arguments"] = list(args)
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with failures.reported(as_json="--json" in ctx.meta["arguments"]):
+            return super().invoke(ctx)
+
+
+@click.group(
+    cls=_LazyGroup,
+    name="evalconf",
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="evalconf")
+@click.option(
+    "-c",
+    "--config",
+    type=click.Path(path_type=Path),
+    help="The evals.yaml to use. Default: the nearest one, from here upwards.",
+)
+@click.pass_context
+def cli(context: click.Context, config: Path | None) -> None:
+    """Pinned LLM evals that tell change from noise, and a gate for knowledge bases.
+
+    \b
+    Example:
+      evalconf run --tier regression
+    """
+    context.meta["config"] = config
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+
+
+def main() -> None:
+    # Imports allocate a lot and free nothing, so collecting during them is wasted time.
+    gc.disable()
+    failures.tolerate_any_locale(sys.stdout, sys.stderr)
+    cli(prog_name="evalconf")

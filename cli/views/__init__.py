@@ -1,0 +1,1 @@
+"""How the engine's results look in a terminal."""

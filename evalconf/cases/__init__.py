@@ -1,0 +1,1 @@
+"""The inputs of an eval: cases and a collection's questions."""

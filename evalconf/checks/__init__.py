@@ -1,0 +1,1 @@
+"""Checks: code that grades an output."""

@@ -1,0 +1,17 @@
+"""Limits on what evalconf reads and runs. docs/limits.md lists them for users."""
+
+MIB = 1024 * 1024
+
+FILE_BYTES = 256 * MIB  # a file that is read whole
+STREAMED_FILE_BYTES = 8192 * MIB  # JSONL and CSV
+LINE_CHARACTERS = 32 * MIB
+YAML_BYTES = 16 * MIB
+UNPACKED_BYTES = 512 * MIB  # DOCX and XLSX
+RESPONSE_BYTES = 16 * MIB
+NESTING = 100
+YAML_ALIAS_VALUES = 1_000_000
+
+REGEX_SECONDS = 2.0
+PYTHON_CHECK_SECONDS = 30.0
+PYTHON_TARGET_SECONDS = 300.0
+PARSER_SECONDS = 120.0

@@ -1,0 +1,1 @@
+"""evals.yaml: its schema, and loading it into a project."""

@@ -1,0 +1,116 @@
+"""Finding evals.yaml and loading it."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from evalconf.common.errors import InputError, suggest
+from evalconf.common.files import check_version, shown
+from evalconf.common.text import plural
+from evalconf.common.yamlfile import YamlFile, read_yaml
+from evalconf.config.mistakes import Mistake, file_mistakes, name_mistakes, schema_mistakes
+from evalconf.config.schema import VERSION, Config
+
+CONFIG_NAME = "evals.yaml"
+
+
+@dataclass(frozen=True)
+class Project:
+    config: Config
+    source: YamlFile
+    home: Path  # the folder of the store
+
+    @property
+    def root(self) -> Path:
+        return self.source.path.parent
+
+    def relative(self, path: Path) -> str:
+        """A path as committed files give it: the same on every machine."""
+        return Path(os.path.relpath(path, self.root)).as_posix()
+
+    def place(self, *keys: str | int) -> str:
+        """Where a setting stands, such as `evals.yaml:12: models.drafter`."""
+        return _place(self.source, keys)
+
+    def pick(self, section: str, name: str | None) -> str:
+        """Check a name that the user gave. It may be left out where the section has one entry."""
+        defined = list(getattr(self.config, section))
+        if name is None and len(defined) == 1:
+            return str(defined[0])
+        if name is None and not defined:
+            raise InputError(f"{shown(self.source.path)} defines no {section}")
+        if name is None:
+            raise InputError(f"name one of the {section}: {', '.join(defined)}")
+        if name not in defined:
+            raise InputError(f"unknown {section[:-1]} '{name}'{suggest(name, defined)}")
+        return name
+
+
+def find_config() -> Path:
+    here = Path.cwd()
+    for folder in (here, *here.parents):
+        if (folder / CONFIG_NAME).is_file():
+            return folder / CONFIG_NAME
+    raise InputError(
+        f"there is no {CONFIG_NAME} in this folder or above it",
+        hint="run `evalconf init` to start a project, or name the file with --config",
+        code="NO_CONFIG",
+    )
+
+
+def load_project(path: str | Path | None = None, *, check_files: bool = False) -> Project:
+    """Load evals.yaml, or report all its mistakes. `check_files` counts missing files too."""
+    path = Path(os.path.abspath(path)) if path else find_config()  # noqa: PTH100 (keeps links)
+    source = read_yaml(path / CONFIG_NAME if path.is_dir() else path)
+    root = source.path.parent
+    config = _validate(source, check_files)
+    if (root / ".env").is_file():
+        _load_env(root / ".env")
+    home = os.environ.get("EVALCONF_HOME")
+    return Project(
+        config, source, Path(home).expanduser().absolute() if home else root / ".evalconf"
+    )
+
+
+def _load_env(path: Path) -> None:
+    from io import StringIO
+
+    from dotenv import load_dotenv
+
+    from evalconf.common.files import read_text
+
+    load_dotenv(stream=StringIO(read_text(path)))
+
+
+def _validate(source: YamlFile, check_files: bool) -> Config:
+    if not isinstance(source.value, dict | None):
+        raise InputError(f"{shown(source.path)}:1: expected sections such as `suites:`")
+    # A heading with nothing below it is an empty section.
+    raw = {k: v for k, v in (source.value or {}).items() if not (v is None and k in _SECTIONS)}
+    if isinstance(raw.get("version"), int) and raw["version"] > VERSION:
+        check_version(source.path, raw["version"], VERSION)
+    mistakes: list[Mistake] = list(name_mistakes(raw))
+    try:
+        config = Config.model_validate(raw)
+    except ValidationError as error:
+        mistakes += schema_mistakes(error)
+    if mistakes or check_files:
+        mistakes += file_mistakes(raw, source.path.parent)
+    if not mistakes:
+        return config
+    mistakes.sort(key=lambda mistake: source.line(mistake.keys))
+    raise InputError(
+        f"{shown(source.path)} has {plural(len(mistakes), 'mistake')}",
+        details=[f"{_place(source, keys)}: {cause}" for keys, cause in mistakes],
+        code="INVALID_CONFIG",
+    )
+
+
+_SECTIONS = Config.model_fields.keys()
+
+
+def _place(source: YamlFile, keys: tuple[str | int, ...]) -> str:
+    path = ".".join(key for key in keys if isinstance(key, str))
+    return f"{shown(source.path)}:{source.line(keys)}: {path}"

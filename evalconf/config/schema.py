@@ -1,0 +1,59 @@
+"""The whole of evals.yaml, with its suites and tiers."""
+
+from typing import Any, Literal
+
+from pydantic import Field, field_validator
+
+from evalconf.config.base import FieldFilter, Names, Section
+from evalconf.config.checks import Check
+from evalconf.config.collections import Collection
+from evalconf.config.judges import Judge
+from evalconf.config.models import Model
+from evalconf.config.targets import Target
+from evalconf.config.traces import Traces
+
+VERSION = 1
+DEFAULT_TIERS = {"smoke": {"judges": "off"}, "regression": {"judges": "advisory"}}
+
+
+class Suite(Section):
+    tag: str = Field("v1", pattern=r"^[\w.+-]+$", description="Names this version of the cases.")
+    cases: Names = Field(min_length=1, description="Folders, globs or files of cases.")
+    root: str | None = Field(None, description="What paths in cases are relative to.")
+    files: Names = Field([], description="Fields that hold a path, replaced by its content.")
+    fields: dict[str, str] = Field({}, description="Aliases: a new field, and the path it copies.")
+    target: str | None = Field(None, description="The target to run, unless --target names one.")
+    fixture: str | None = Field(None, description="The frozen docs, such as docs@a91f4c7.")
+    checks: Names = Field([], description="The checks of cases that name none.")
+    judges: Names = Field([], description="Judges for every case where their `when` holds.")
+    holdout: bool = Field(False, description="Belongs to no tier, and runs only when named.")
+
+
+class Tier(Section):
+    judges: Literal["off", "advisory", "blocking"] = Field("off", description="What judges do.")
+    suites: Names | None = Field(None, description="The suites to run. Default: all.")
+    where: FieldFilter = Field({}, description="Values that a case's fields must have.")
+    repeat: int = Field(1, ge=1, description="How often each case runs.")
+
+
+class Config(Section):
+    version: Literal[1] = Field(1, description="The format of this file.")
+    models: dict[str, Model] = Field({}, description="Models that targets and judges call.")
+    targets: dict[str, Target] = Field({}, description="The things under test.")
+    checks: dict[str, Check] = Field({}, description="Code that grades an output.")
+    judges: dict[str, Judge] = Field({}, description="One yes/no question each.")
+    suites: dict[str, Suite] = Field({}, description="Cases, with their target and graders.")
+    tiers: dict[str, Tier] = Field({}, validate_default=True, description="What a run includes.")
+    collections: dict[str, Collection] = Field({}, description="Knowledge bases behind the gate.")
+    traces: Traces = Field(default_factory=Traces, description="Production traces.")
+
+    @field_validator("tiers", mode="before")
+    @classmethod
+    def _with_default_tiers(cls, tiers: Any) -> Any:
+        if not isinstance(tiers, dict):
+            return tiers
+        merged = {**DEFAULT_TIERS, **tiers}
+        for name, defaults in DEFAULT_TIERS.items():
+            if isinstance(merged[name], dict):
+                merged[name] = {**defaults, **merged[name]}
+        return merged

@@ -1,0 +1,7 @@
+"""The `traces` section."""
+
+from evalconf.config.base import Section
+
+
+class Traces(Section):
+    pass

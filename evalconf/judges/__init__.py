@@ -1,0 +1,1 @@
+"""Judges: asking them, and measuring how often they are right."""

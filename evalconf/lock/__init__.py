@@ -1,0 +1,1 @@
+"""evals.lock: what is pinned, and what has moved."""

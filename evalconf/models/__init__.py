@@ -1,0 +1,1 @@
+"""Calls to models: transports, retries, the cache and recordings."""

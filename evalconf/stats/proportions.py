@@ -1,0 +1,51 @@
+"""A rate with its 95% interval, and the difference of two independent rates."""
+
+from math import hypot, sqrt
+from typing import Any, NamedTuple
+
+Z95 = 1.959963984540054
+
+Interval = tuple[float, float]
+
+
+def wilson(count: float, total: float) -> Interval:
+    """Wilson's score interval. With nothing observed, anything is possible."""
+    if not total:
+        return (0.0, 1.0)
+    centre = (count + Z95**2 / 2) / (total + Z95**2)
+    half = Z95 * sqrt(count * (total - count) / total + Z95**2 / 4) / (total + Z95**2)
+    return (0.0 if count == 0 else centre - half, 1.0 if count == total else centre + half)
+
+
+class Rate(NamedTuple):
+    k: int
+    n: int
+
+    @property
+    def value(self) -> float | None:
+        return self.k / self.n if self.n else None
+
+    @property
+    def interval(self) -> Interval:
+        return wilson(self.k, self.n)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"k": self.k, "n": self.n, "value": self.value, "interval": list(self.interval)}
+
+    def __str__(self) -> str:
+        if not self.n:
+            return "0/0"
+        low, high = self.interval
+        return f"{self.k}/{self.n} {self.k / self.n:.1%} [{low:.1%}, {high:.1%}]"
+
+
+def difference_interval(first: Rate, second: Rate) -> Interval:
+    """Newcombe's interval for `first - second`, from independent samples."""
+    if first.value is None or second.value is None:
+        return (-1.0, 1.0)
+    (low1, high1), (low2, high2) = first.interval, second.interval
+    difference = first.value - second.value
+    return (
+        difference - hypot(first.value - low1, high2 - second.value),
+        difference + hypot(high1 - first.value, second.value - low2),
+    )

@@ -1,0 +1,1 @@
+"""The SQLite store. All of its SQL lives in this package."""

@@ -1,0 +1,133 @@
+"""Opening the store, keeping its schema current, and explaining its failures."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+from evalconf.common.errors import EvalconfError, IncompleteError, StateError
+from evalconf.common.files import shown, write_failure
+from evalconf.store.schema import MIGRATIONS
+
+FILE_NAME = "evalconf.db"
+_BUSY_SECONDS = 60
+_KNOWN = {(area, name) for area, migrations in MIGRATIONS.items() for name in migrations}
+
+
+class Store:
+    """One connection, for one thread. Use it in a `with` block, which explains SQLite's errors."""
+
+    def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
+        self.path = path
+        self.connection = connection
+        self.execute = connection.execute
+        self.executemany = connection.executemany
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Takes the write lock at once, so what the block reads still holds when it writes."""
+        if self.connection.in_transaction:
+            yield
+            return
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            self.connection.rollback()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self.connection.close()
+        if isinstance(error, sqlite3.Error) and (explained := _explain(self.path, error)):
+            raise explained from error
+
+
+def open_store(home: Path) -> Store:
+    path = home / FILE_NAME
+    try:
+        if not home.is_dir():
+            home.mkdir(parents=True, exist_ok=True)
+            (home / ".gitignore").write_text("*\n", encoding="utf-8")
+        store = Store(path, sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
+        try:
+            _prepare(store)
+        except BaseException:
+            store.connection.close()
+            raise
+    except OSError as error:
+        raise write_failure(home, error) from None
+    except sqlite3.Error as error:
+        raise _explain(path, error) or error from None
+    return store
+
+
+def _prepare(store: Store) -> None:
+    if _applied(store) != _KNOWN:
+        _migrate(store)
+    store.execute("PRAGMA synchronous = NORMAL")
+    store.execute("PRAGMA foreign_keys = ON")
+    store.connection.row_factory = sqlite3.Row
+
+
+def _applied(store: Store) -> set[tuple[str, str]]:
+    if not store.execute("SELECT 1 FROM sqlite_master WHERE name='_sqlite_migrations'").fetchall():
+        return set()
+    applied = set(store.execute("SELECT migration_set, name FROM _sqlite_migrations"))
+    if unknown := applied - _KNOWN:
+        raise StateError(
+            f"the store {shown(store.path)} was written by a newer evalconf "
+            f"(it has the migration '{'.'.join(min(unknown))}')",
+            hint="upgrade evalconf, or point EVALCONF_HOME at another folder",
+            code="NEWER_FORMAT",
+        )
+    return applied
+
+
+def _migrate(store: Store) -> None:
+    # Imported here because they would cost every command a tenth of a second.
+    from filelock import FileLock
+    from sqlite_utils import Database, Migrations
+
+    # SQLite does not wait for a busy file when it switches to WAL, so processes take turns.
+    with FileLock(store.path.with_suffix(".migrating")):
+        store.execute("PRAGMA journal_mode = WAL")
+        database = Database(store.connection, execute_plugins=False)
+        with store.transaction():
+            for area, scripts in MIGRATIONS.items():
+                migrations = Migrations(area)
+                for name, script in scripts.items():
+                    migrations(name=name)(lambda db, sql=script: db.executescript(sql) and None)
+                migrations.apply(database)
+
+
+def _explain(path: Path, error: sqlite3.Error) -> EvalconfError | None:
+    kind = str(getattr(error, "sqlite_errorname", "")).removeprefix("SQLITE_").partition("_")[0]
+    if kind in ("CORRUPT", "NOTADB"):
+        return StateError(
+            f"the store {shown(path)} is damaged: {error}",
+            hint="restore it from a backup, or move it aside to start a new one",
+            code="STORE_DAMAGED",
+        )
+    hints = {
+        "FULL": "free some disk space, then try again",
+        "IOERR": "check that the disk is not full, then try again",
+        "READONLY": "make the folder writable, or point EVALCONF_HOME at one that is",
+        "CANTOPEN": "make the folder writable, or point EVALCONF_HOME at one that is",
+        "BUSY": f"another program has held it for {_BUSY_SECONDS} s; close that, then try again",
+    }
+    if kind not in hints:
+        return None
+    return IncompleteError(
+        f"cannot write the store {shown(path)}: {error}", hint=hints[kind], code="WRITE_FAILED"
+    )

@@ -1,0 +1,3 @@
+"""Tables for runs: each migration's name, and its SQL."""
+
+MIGRATIONS: dict[str, str] = {}

@@ -1,0 +1,3 @@
+"""Tables for traces: each migration's name, and its SQL."""
+
+MIGRATIONS: dict[str, str] = {}

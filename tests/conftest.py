@@ -1,0 +1,33 @@
+import os
+import sys
+
+import pytest
+from hypothesis import settings
+
+from support.workspace import Workspace
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+_OUTSIDE = ("CI", "COLUMNS", "EVALCONF_HOME", "EVALCONF_TOKEN", "FORCE_COLOR", "NO_COLOR")
+
+
+@pytest.fixture(autouse=True)
+def isolated_environment():
+    """No key or CI setting reaches a test, and no .env or user module outlives one."""
+    environment, import_path = dict(os.environ), list(sys.path)
+    for name in environment:
+        if name in _OUTSIDE or name.startswith("GITHUB_") or name.endswith("_API_KEY"):
+            del os.environ[name]
+    yield
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.path[:] = import_path
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch):
+    root = tmp_path / "project"
+    root.mkdir()
+    monkeypatch.chdir(root)
+    return Workspace(root)

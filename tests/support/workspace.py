@@ -1,0 +1,77 @@
+"""A scratch project, and the real command to run in it."""
+
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+from click.testing import CliRunner
+
+from evalconf.cli.main import cli
+
+REPOSITORY = Path(__file__).parents[2]
+COMMAND = [sys.executable, "-m", "evalconf.cli"]
+
+
+def shared_data(name):
+    """A path in the public test data beside the repository. Skips the test where it is absent."""
+    path = REPOSITORY.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"the public test data is not at {path}")
+    return path
+
+
+@dataclass
+class Output:
+    code: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def text(self):
+        """Both streams, with runs of white space folded, for asserting on wording."""
+        return " ".join(f"{self.stdout} {self.stderr}".split())
+
+
+class Workspace:
+    def __init__(self, root):
+        self.root = root
+
+    def write(self, name, content):
+        """Write text (dedented) or bytes; any other value as JSON, or as JSONL by the name."""
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, str):
+            content = dedent(content).lstrip("\n").encode()
+        elif not isinstance(content, bytes):
+            values = content if name.endswith(".jsonl") else [content]
+            content = "".join(json.dumps(value) + "\n" for value in values).encode()
+        path.write_bytes(content)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def edit(self, name, old, new):
+        text = self.read(name)
+        assert old in text
+        (self.root / name).write_bytes(text.replace(old, new).encode())
+
+    def run(self, *arguments, code=0, input=None):
+        """Run evalconf in this process, and assert its exit code unless `code` is None."""
+        done = CliRunner().invoke(cli, [str(a) for a in arguments], input=input)
+        output = Output(done.exit_code, done.stdout, done.stderr)
+        assert code is None or output.code == code, f"{output.stdout}\n{output.stderr}"
+        return output
+
+    def spawn(self, *arguments, **options):
+        """Start evalconf as a process of its own."""
+        piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.root, **piped | options)
