@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import settings
 
+from support.model_server import ModelServer
 from support.workspace import Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -31,3 +32,13 @@ def workspace(tmp_path, monkeypatch):
     root.mkdir()
     monkeypatch.chdir(root)
     return Workspace(root)
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """A model on loopback. In evals.yaml, its address is `${MODEL_URL}`."""
+    started = ModelServer()
+    monkeypatch.setenv("MODEL_URL", started.url)
+    monkeypatch.setattr("evalconf.models.retry.FIRST_BACKOFF_SECONDS", 0.01)
+    yield started
+    started.stop()

@@ -15,6 +15,7 @@ from evalconf.common.jsonfile import parse_json
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", *TABLE_SUFFIXES)
 
+_WHOLE_FILE = 0
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
@@ -22,6 +23,7 @@ class Record(NamedTuple):
     data: dict[str, Any]
     path: Path
     line: int
+    alone: bool = False  # the file is this one object, not a list
 
     @property
     def place(self) -> str:
@@ -101,12 +103,12 @@ class _Names:
 
     def applied(self, value: Any, path: Path, line: int) -> Record:
         if not isinstance(value, dict):
-            raise InputError(f"{shown(path)}:{line}: expected an object with named fields")
+            raise InputError(f"{shown(path)}:{line or 1}: expected an object with named fields")
         if not self.settled.issuperset(value):
             spelled = {key: self.spelling(key) for key in value}
             self.settled.update(key for key in value if spelled[key] == key)
             value = {k if spelled[k] in value else spelled[k]: v for k, v in value.items()}
-        return Record(value, path, line)
+        return Record(value, path, line or 1, alone=line == _WHOLE_FILE)
 
 
 def _values(path: Path, suffix: str) -> Iterator[tuple[int, Any]]:
@@ -121,7 +123,7 @@ def _values(path: Path, suffix: str) -> Iterator[tuple[int, Any]]:
             lines = _item_lines(text)
             yield from ((next(lines, 1) if isinstance(v, dict) else 1, v) for v in value)
         else:
-            yield 1, value
+            yield _WHOLE_FILE, value
     else:
         from evalconf.common.yamlfile import read_yaml
 
@@ -129,7 +131,7 @@ def _values(path: Path, suffix: str) -> Iterator[tuple[int, Any]]:
         if isinstance(file.value, list):
             yield from ((file.line((at,)), v) for at, v in enumerate(file.value) if v is not None)
         elif file.value is not None:
-            yield 1, file.value
+            yield _WHOLE_FILE, file.value
 
 
 def _item_lines(text: str) -> Iterator[int]:

@@ -34,6 +34,7 @@ class YamlFile:
     value: Any = None
     lines: dict[Keys, int] = field(default_factory=dict)
     spans: dict[Keys, tuple[int, int]] = field(default_factory=dict)  # of scalars, in `text`
+    starts: dict[Keys, int] = field(default_factory=dict)  # of mappings
 
     def line(self, keys: Keys) -> int:
         """The line of a value, or of its nearest parent that is in the file."""
@@ -108,6 +109,7 @@ class _Builder:
         if isinstance(node, SequenceNode):
             return [self._build(item, (*keys, at)) for at, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
+            self.file.starts[keys] = node.start_mark.index
             return self._mapping(node, keys)
         assert isinstance(node, ScalarNode)
         self.file.spans[keys] = (node.start_mark.index, node.end_mark.index)

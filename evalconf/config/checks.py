@@ -1,6 +1,7 @@
 """The `checks` section, and the value that each type of check takes."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -31,6 +32,7 @@ CheckType = Literal[
 ]
 
 
+@lru_cache(maxsize=4096)
 def valid_pattern(pattern: str) -> str:
     import regex
 

@@ -29,9 +29,24 @@ _REFERENCES = {
     "suites.*.judges": "judges",
     "tiers.*.suites": "suites",
     "traces.model": "models",
+    "collections.*.retrieval.model": "models",
+    "collections.*.gate.grounding.model": "models",
+    "collections.*.gate.grounding.judge": "judges",
 }
-_FILES = ("targets.*.prompt", "judges.*.prompt", "suites.*.cases", "suites.*.root")
-_PYTHON = ("targets.*.python", "targets.*.retrieve.python", "checks.*.python", "judges.*.python")
+_FILES = (
+    "targets.*.prompt",
+    "judges.*.prompt",
+    "suites.*.cases",
+    "suites.*.root",
+    "collections.*.gate.grounding.prompt",
+)
+_PYTHON = (
+    "targets.*.python",
+    "targets.*.retrieve.python",
+    "checks.*.python",
+    "judges.*.python",
+    "collections.*.backend.python",
+)
 _ADDRESS_KEYS = {"api_base", "url", "headers", "dsn"}
 # Here `${NAME}` is ordinary text, such as a placeholder that a check looks for.
 _LITERAL_KEYS = {"value", "content", "output_matches", "citation", "question", "tools"}

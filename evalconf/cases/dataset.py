@@ -1,0 +1,111 @@
+"""A suite's cases, read and hashed once, then streamed as often as needed."""
+
+import weakref
+from collections.abc import Iterator
+from hashlib import sha256
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import Any
+
+import orjson
+
+from evalconf.cases.case import Case, CaseBuilder
+from evalconf.cases.sources import case_files, case_roots, expected_fields
+from evalconf.common import limits
+from evalconf.common.errors import InputError
+from evalconf.common.fields import as_list
+from evalconf.common.files import shown
+from evalconf.common.hashing import canonical, named
+from evalconf.common.records import Record, read_records
+from evalconf.common.text import plural
+from evalconf.config.project import Project
+
+_STRUCTURED = ("checks", "judge", "expect", "unmeasured", "tags", "retrieved", "tool_calls")
+_MISTAKES_SHOWN = 20
+HASH_DIGITS = 16
+
+
+class Dataset:
+    """The cases are spooled, so a run uses exactly what was hashed, and memory stays flat."""
+
+    def __init__(self, project: Project, suite: str) -> None:
+        self.suite = suite
+        self.settings = project.config.suites[suite]
+        self.name = f"{suite}@{self.settings.tag}"
+        self.fixtures: set[str] = set()
+        self.checks: set[str] = set()
+        self.judges: set[str] = set(self.settings.judges)
+        self._entries: dict[str, tuple[str, str, int, int]] = {}  # hash, file, line, size
+        self._spool = SpooledTemporaryFile(16 * limits.MIB)  # noqa: SIM115
+        weakref.finalize(self, self._spool.close)
+        self._load(project)
+        # Sorted, so that moving cases between files changes nothing.
+        hashes = sorted(entry[0] for entry in self._entries.values())
+        self.hash = named(sha256("".join(hashes).encode()).hexdigest())
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    @property
+    def ids(self) -> list[str]:
+        return list(self._entries)
+
+    def __iter__(self) -> Iterator[Case]:
+        offset = 0
+        for position, (case_id, (hashed, file, line, size)) in enumerate(self._entries.items()):
+            self._spool.seek(offset)
+            json = self._spool.read(size)
+            offset += size
+            yield Case(
+                case_id, hashed[:HASH_DIGITS], position, file, line, orjson.loads(json), json
+            )
+
+    def _load(self, project: Project) -> None:
+        builder = CaseBuilder(project, self.suite, case_roots(project, self.suite))
+        known = expected_fields(project, self.suite)
+        structured = [*_STRUCTURED, *(target.history for target in project.config.targets.values())]
+        mistakes: list[InputError] = []
+        for path in case_files(project, self.suite):
+            file = project.relative(path)
+            try:
+                for record in read_records(path, known=known, structured=structured):
+                    try:
+                        self._add(builder.build(record), record, file, project.root)
+                    except InputError as mistake:
+                        mistakes.append(mistake)
+            except InputError as mistake:
+                mistakes.append(mistake)
+        if mistakes:
+            raise InputError(
+                f"the cases of '{self.suite}' have {plural(len(mistakes), 'mistake')}",
+                details=[str(mistake) for mistake in mistakes[:_MISTAKES_SHOWN]],
+                hint=mistakes[0].hint,
+            )
+        if not self._entries:
+            place = project.place("suites", self.suite, "cases")
+            raise InputError(f"{place}: there is no case in {', '.join(self.settings.cases)}")
+
+    def _add(self, data: dict[str, Any], record: Record, file: str, root: Path) -> None:
+        if "id" not in data:
+            data["id"] = self._invented_id(data, record)
+        if first := self._entries.get(data["id"]):
+            other = f"{shown(root / first[1])}:{first[2]}"
+            raise record.error(f"the id '{data['id']}' is already taken, at {other}")
+        json = canonical(data)
+        self._spool.write(json)
+        self._entries[data["id"]] = (sha256(json).hexdigest(), file, record.line, len(json))
+        if fixture := data.get("fixture", self.settings.fixture):
+            self.fixtures.add(fixture)
+        self.checks.update(data.get("checks", self.settings.checks))
+        self.judges.update(as_list(data.get("judge")))
+
+    def _invented_id(self, data: dict[str, Any], record: Record) -> str:
+        """From the file's name or the content, since a row number shifts with each insertion."""
+        if record.alone and record.path.stem not in self._entries:
+            return record.path.stem
+        invented = base = f"case-{sha256(canonical(data)).hexdigest()[:10]}"
+        copies = 1
+        while invented in self._entries:
+            copies += 1
+            invented = f"{base}-{copies}"
+        return invented

@@ -1,0 +1,90 @@
+"""What is pinned of each model, target, judge, check and suite.
+
+Only settings that can change a result are pinned, and only those that differ from their
+default, so that a new option in a later version moves no pin.
+"""
+
+from typing import Any
+
+from evalconf.cases.dataset import Dataset
+from evalconf.common.files import read_text
+from evalconf.common.hashing import digest
+from evalconf.common.usercode import split_reference
+from evalconf.config.base import Section
+from evalconf.config.project import Project
+from evalconf.config.prompts import read_prompt
+
+Pins = dict[str, Any]
+
+
+def _settings(section: Section, unpinned: Any) -> Pins:
+    return section.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=unpinned)
+
+
+def code_hash(project: Project, reference: str) -> str:
+    return digest(read_text(project.root / split_reference(reference)[0]))
+
+
+def model_pins(project: Project, name: str) -> Pins:
+    model = project.config.models[name]
+    return {"name": model.name, "params": model.params}
+
+
+def target_pins(project: Project, name: str) -> Pins:
+    target = project.config.targets[name]
+    unpinned = {"timeout": True, "http": {"url", "headers", "retries", "timeout"}}
+    pins = _settings(target, unpinned)
+    if target.model:
+        pins["model"] = model_pins(project, target.model)
+        pins["prompt"] = digest([(one.role, one.source) for one in read_prompt(project, name)])
+    if target.tools:
+        pins["tools"] = digest(target.tools)
+    return pins
+
+
+def judge_pins(project: Project, name: str) -> Pins:
+    """All that shapes a judge's verdicts. How far it is trusted is not among it."""
+    judge = project.config.judges[name]
+    pins = _settings(judge, {"drafts", "labels", "trust", "timeout", "question"})
+    if judge.model and judge.prompt:
+        pins["model"] = model_pins(project, judge.model)
+        pins["prompt"] = digest(read_text(project.root / judge.prompt))
+        if (schema := project.config.models[judge.model].reply_schema) != "auto":
+            pins["reply_schema"] = schema
+    if judge.python:
+        pins["code"] = code_hash(project, judge.python)
+    return pins
+
+
+def check_pins(project: Project, name: str) -> Pins:
+    check = project.config.checks[name]
+    pins = _settings(check, {"timeout"})
+    if check.python:
+        pins["code"] = code_hash(project, check.python)
+    return pins
+
+
+def default_target(project: Project, suite: str) -> str | None:
+    only = next(iter(project.config.targets)) if len(project.config.targets) == 1 else None
+    return project.config.suites[suite].target or only
+
+
+def dataset_pins(dataset: Dataset) -> Pins:
+    return {"dataset": dataset.name, "cases": dataset.hash, "fixture": sorted(dataset.fixtures)}
+
+
+def suite_pins(project: Project, dataset: Dataset) -> Pins:
+    target = default_target(project, dataset.suite)
+    of_target = target_pins(project, target) if target else {}
+    judges = {name: judge_pins(project, name) for name in dataset.judges}
+    return {
+        **dataset_pins(dataset),
+        "target": target,
+        **{pin: of_target[pin] for pin in ("model", "prompt") if pin in of_target},
+        "checks": sorted(dataset.settings.checks),
+        "judges": sorted(dataset.settings.judges),
+        "judge": {
+            name: {pin: pins[pin] for pin in ("model", "prompt", "code") if pin in pins}
+            for name, pins in judges.items()
+        },
+    }

@@ -1,0 +1,120 @@
+"""Evaluating one case: retrieve, get the output, grade it, and sum up repeats."""
+
+import asyncio
+from dataclasses import replace
+
+from evalconf.cases.case import Case
+from evalconf.checks.grade import WORST_FIRST, overall
+from evalconf.checks.subject import Subject
+from evalconf.common.functions import FunctionError
+from evalconf.common.templates import RenderError
+from evalconf.models.calls import Calls
+from evalconf.models.recording import Use
+from evalconf.models.replies import read_passages
+from evalconf.models.response import CallError, Response
+from evalconf.models.usage import plus
+from evalconf.runs.grading import Grader
+from evalconf.runs.plan import Plan
+from evalconf.runs.prompting import Fields
+from evalconf.runs.target import Retriever, Target
+from evalconf.store.results import Result
+
+CASE_ERRORS = (CallError, FunctionError, RenderError)
+
+
+class Evaluator:
+    def __init__(self, calls: Calls, plan: Plan) -> None:
+        run, suite = plan.run, plan.dataset.settings
+        self._calls = calls
+        self._repeat = run.scope.repeat
+        self.target = Target(calls, run.target, run.pins)
+        self.grader = Grader(calls, suite, run.tally.checks, run.tally.judges)
+        self._retriever = None
+        if self.target.settings.retrieve:
+            self._retriever = Retriever(calls, run.target, plan.fixtures, suite.fixture)
+
+    async def with_passages(self, case: Case) -> Fields:
+        if self._retriever:
+            return {**case.data, "retrieved": await self._retriever.passages(case.data)}
+        if "retrieved" in case.data:
+            return {**case.data, "retrieved": read_passages(case.data["retrieved"]) or []}
+        return case.data
+
+    async def evaluate(self, case: Case) -> Result:
+        if self._repeat == 1:
+            return await self._attempt(case, 0)
+        attempts = [asyncio.ensure_future(self._attempt(case, n)) for n in range(self._repeat)]
+        try:
+            return _worst_of(await asyncio.gather(*attempts))
+        finally:
+            for attempt in attempts:
+                attempt.cancel()
+
+    async def _attempt(self, case: Case, repeat: int) -> Result:
+        result = Result(case.id, case.hash, case.position, "error", {})
+        result.file, result.line, result.input_json = case.file, case.line, case.json
+        try:
+            fields = await self.with_passages(case)
+            if request := self.target.request(fields, repeat):
+                result.prompt_json = None if self.target.settings.python else request.json
+                use = Use(case.id, self.target.name, repeat)
+                response = await self._calls.respond(request, use)
+                result.origin = response.origin
+            else:
+                response = self.target.logged(fields)
+        except CASE_ERRORS as error:
+            result.details["error"] = str(error)
+            result.grades = self.grader.undecided(case.data, str(error))
+            result.cost = 0.0
+            return result
+        fields = with_response(fields, response)
+        subject = Subject(response.text, fields, response.latency, response.cost)
+        result.grades, judge_responses = await self.grader.grade(subject, case.id, repeat)
+        result.outcome = overall([grade.outcome for grade in result.grades.values()])
+        result.output, result.truncated = response.text, response.truncated
+        result.latency, result.cost = response.latency, response.cost
+        result.tokens_in, result.tokens_out = response.tokens_in, response.tokens_out
+        for judge_response in judge_responses:
+            result.cost = plus(result.cost, judge_response.cost)
+        for detail in ("retrieved", "tool_calls"):
+            if fields.get(detail):
+                result.details[detail] = fields[detail]
+        return result
+
+
+def with_response(fields: Fields, response: Response) -> Fields:
+    """The case as checks and judges see it: with what the target says it retrieved and called."""
+    if response.retrieved is not None:
+        fields = {**fields, "retrieved": response.retrieved}
+    if response.tool_calls or "tool_calls" in fields:
+        fields = {**fields, "tool_calls": response.tool_calls or []}
+    return fields
+
+
+def _worst_of(attempts: list[Result]) -> Result:
+    """The case stays the unit: it passes only if every repeat does."""
+    worst = min(attempts, key=lambda attempt: WORST_FIRST.index(attempt.outcome))
+    summed = replace(worst, grades={}, cost=0.0, details=dict(worst.details))
+    for name, own in worst.grades.items():
+        grades = [attempt.grades[name] for attempt in attempts]
+        outcomes = {grade.outcome for grade in grades}
+        other = next(grade for grade in grades if grade.outcome == overall(outcomes))
+        # Another repeat's span would mark the wrong text.
+        summed.grades[name] = own if own.outcome == other.outcome else other._replace(span=None)
+        summed.flaky = summed.flaky or {"pass", "fail"} <= outcomes
+    for attempt in attempts:
+        summed.cost = plus(summed.cost, attempt.cost)
+        if "error" in attempt.details:
+            summed.details["error"] = attempt.details["error"]
+    latencies = [attempt.latency for attempt in attempts if attempt.latency is not None]
+    summed.latency = sum(latencies) / len(latencies) if latencies else None
+    summed.truncated = any(attempt.truncated for attempt in attempts)
+    summed.details["repeats"] = [
+        {
+            "outcome": attempt.outcome,
+            "output": attempt.output,
+            "results": {name: grade.to_json() for name, grade in attempt.grades.items()},
+        }
+        for attempt in attempts
+    ]
+    return summed

@@ -1,0 +1,43 @@
+"""Counting the uses of a holdout, in a committed file: each use wears it out a little."""
+
+from pathlib import Path
+
+from evalconf.common.environment import in_ci, who
+from evalconf.common.errors import InputError
+from evalconf.common.files import check_version, read_lines
+from evalconf.common.jsonfile import parse_json, write_jsonl
+from evalconf.config.project import Project
+from evalconf.store.runs import Run
+
+VERSION = 1
+
+
+def uses_path(project: Project, suite: str) -> Path:
+    return project.root / "suites" / suite / "holdout-uses.jsonl"
+
+
+def refuse_in_ci(suite: str) -> None:
+    if in_ci():
+        raise InputError(
+            f"'{suite}' is a holdout, and a job that runs it on every change wears it out",
+            hint="for a deliberate use, such as before a release, pass --allow-holdout",
+            code="HOLDOUT_IN_CI",
+        )
+
+
+def read_uses(project: Project, suite: str) -> list[dict[str, object]]:
+    path = uses_path(project, suite)
+    lines = enumerate(read_lines(path), 1) if path.exists() else ()
+    uses = [parse_json(line, path, number) for number, line in lines if not line.isspace()]
+    for use in uses:
+        check_version(path, use.get("version") if isinstance(use, dict) else None, VERSION)
+    return uses
+
+
+def count_use(project: Project, run: Run) -> int:
+    """Note this run, and give the number of uses so far."""
+    use = {"version": VERSION, "when": run.started, "who": who(project.root), "run": run.id}
+    uses = read_uses(project, run.suite)
+    uses.append({**use, "dataset": run.pins["dataset"], "target": run.target})
+    write_jsonl(uses_path(project, run.suite), uses)
+    return len(uses)

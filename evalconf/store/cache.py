@@ -1,0 +1,61 @@
+"""The cache of responses."""
+
+import orjson
+
+from evalconf.common.environment import now
+from evalconf.models.response import Response
+from evalconf.store.database import Store
+from evalconf.store.texts import text_ids
+
+_SELECT = """
+    SELECT (SELECT text FROM texts WHERE id = output_text), latency, model, tokens_in, tokens_out,
+           cost, truncated, (SELECT text FROM texts WHERE id = details_text)
+    FROM responses WHERE key = ?
+"""
+
+
+class Cache:
+    """Writes wait for `flush`, since a commit for each would cost more than the rest of a case."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._pending: dict[bytes, tuple[Response, str | None]] = {}
+
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._pending)
+
+    def get(self, key: bytes) -> Response | None:
+        if key in self._pending:
+            return self._pending[key][0]._replace(origin="cached")
+        row = self._store.execute(_SELECT, (key,)).fetchone()
+        if row is None:
+            return None
+        calls, retrieved = orjson.loads(row[7]) if row[7] else (None, None)
+        return Response._make((*row[:6], bool(row[6]), calls, retrieved, "cached"))
+
+    def put(self, key: bytes, response: Response, scratch_of: str | None = None) -> None:
+        self._pending[key] = (response, scratch_of)
+
+    def flush(self) -> None:
+        if not self._pending:
+            return
+        texts = [(r.text.encode(), _details(r)) for r, _ in self._pending.values()]
+        created = now()
+        with self._store.transaction():
+            ids = text_ids(self._store, (text for pair in texts for text in pair))
+            rows = []
+            for (key, (r, run)), (text, details) in zip(self._pending.items(), texts, strict=True):
+                figures = (r.latency, r.model, r.tokens_in, r.tokens_out, r.cost, r.truncated)
+                rows.append((key, ids[text], ids.get(details), *figures, created, run))
+            self._store.executemany("REPLACE INTO responses VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
+        self._pending.clear()
+
+    def drop_scratch(self, run_id: str) -> None:
+        self._store.execute("DELETE FROM responses WHERE scratch_of = ?", (run_id,))
+
+
+def _details(response: Response) -> bytes | None:
+    if response.tool_calls is None and response.retrieved is None:
+        return None
+    return orjson.dumps([response.tool_calls, response.retrieved])
