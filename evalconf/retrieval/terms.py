@@ -10,6 +10,9 @@ import Stemmer
 
 from evalconf.config.languages import stemmers_for
 
+# Raise the number when terms change: cached terms and indexes are then made again.
+TOKENISER_VERSION = f"1-{Stemmer.version()}"
+
 _SYLLABIC = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}ー"
 _UNSPACED = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _WORD_CHARACTER = r"[\p{L}\p{M}\p{N}]"

@@ -1,6 +1,7 @@
 """A collection's append-only history, and the switch that an outside backend is about to make."""
 
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any, Literal, NamedTuple
 
 import orjson
@@ -68,13 +69,14 @@ class History:
         return [Event(*row) for row in rows]
 
     def gate_results(self, snapshot: str) -> Iterable[Event]:
-        """The snapshot's events that carry a report, the newest first."""
+        """Its events that carry a report, the newest first. Dropping a snapshot voids them."""
         rows = self._store.execute(
             f"SELECT {_SUMMARY}, report FROM gate_history"
-            " WHERE collection = ? AND snapshot = ? AND report IS NOT NULL ORDER BY id DESC",
+            " WHERE collection = ? AND snapshot = ? AND (report IS NOT NULL OR action = 'dropped')"
+            " ORDER BY id DESC",
             (self._collection, snapshot),
         )
-        return map(Event._make, rows.fetchall())
+        return takewhile(lambda event: event.report, map(Event._make, rows.fetchall()))
 
     def intent(self) -> Intent | None:
         sql = "SELECT switch, events FROM switch_intents WHERE collection = ?"

@@ -142,7 +142,9 @@ class Snapshots:
                 self.add_switch(switch)
 
     def _switches(self, order: str) -> list[Switch]:
-        sql = f"SELECT counter, snapshot, kind FROM switches WHERE collection = ? ORDER BY 1 {order}"
+        sql = (
+            f"SELECT counter, snapshot, kind FROM switches WHERE collection = ? ORDER BY 1 {order}"
+        )
         return list(map(Switch._make, self.store.execute(sql, (self.collection,))))
 
     def _select(self, clause: str, **arguments: str) -> list[Snapshot]:

@@ -1,0 +1,147 @@
+"""Stage 2: does the candidate retrieve at least as well as the active snapshot?"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import comb
+
+from evalconf.cases.questions import Question
+from evalconf.common.text import excerpt, plural
+from evalconf.config.collections import GatePolicy
+from evalconf.gate.collection import OpenCollection, Progress
+from evalconf.gate.report import Evaluation, Figure, Retrieved, Score, outcome_of
+from evalconf.gate.sanity import ROUNDING
+from evalconf.gate.typos import likely_typos
+from evalconf.retrieval.hits import Hit
+from evalconf.stats.proportions import Rate
+
+_KEPT_CHARACTERS = 240
+_SIGNIFICANCE = 0.05
+
+
+@dataclass(frozen=True)
+class _Answers:
+    """One snapshot's result for each question. None is a miss, or an answer not judged."""
+
+    hits: list[list[Hit]]
+    ranks: list[int | None]
+    grounded: list[bool | None] | None
+
+
+def evaluate(
+    collection: OpenCollection,
+    questions: Sequence[Question],
+    candidate: str,
+    active: str | None,
+    progress: Progress,
+    *,
+    is_waived: bool,
+) -> Evaluation:
+    """Both snapshots are scored afresh: a stored figure may be from other questions."""
+    policy, top_k = collection.settings.gate, collection.settings.top_k
+    new = _ask(collection, questions, candidate, progress)
+    old = _ask(collection, questions, active, progress) if active else None
+    judged = _judged_on_all([new, old] if old else [new])
+    after, before = _score(new, judged), _score(old, judged) if old else None
+
+    lost: list[Retrieved] = []
+    gained: list[Retrieved] = []
+    missed: list[Retrieved] = []
+    ungrounded = []
+    for at, question in enumerate(questions):
+        was_hit, is_hit = bool(old and old.ranks[at]), bool(new.ranks[at])
+        if not is_hit or (old and not was_hit):
+            sides = _shortened(old.hits[at] if old else []), _shortened(new.hits[at])
+            group = gained if is_hit else lost if was_hit else missed
+            group.append(Retrieved(question.text, question.expected, *sides))
+        was_grounded = old is None or bool(old.grounded and old.grounded[at])
+        if was_grounded and new.grounded and new.grounded[at] is False:
+            ungrounded.append(question.text)
+
+    figures, reasons = _held_to_policy(policy, top_k, before, after)
+    p = mcnemar(len(gained), len(lost)) if old else None
+    notes = []
+    if p is not None and len(lost) > len(gained) and p > _SIGNIFICANCE and reasons:
+        notes.append(
+            f"{len(lost)} lost against {len(gained)} gained could be chance (p = {p:.2f}); "
+            "read them, then mend the docs, set `tolerance` or waive the stage"
+        )
+    snapshots = [candidate, active] if active else [candidate]
+    typos = likely_typos(collection.snapshots, snapshots, questions)
+    outcome = outcome_of(reasons, is_waived=is_waived)
+    details = lost, gained, missed, ungrounded, typos
+    return Evaluation(outcome, figures, reasons, notes + typos, top_k, before, after, *details, p)
+
+
+def _ask(
+    collection: OpenCollection, questions: Sequence[Question], snapshot: str, progress: Progress
+) -> _Answers:
+    progress(f"asking {snapshot} {plural(len(questions), 'question')}")
+    texts = [question.text for question in questions]
+    hits = collection.backend.search(snapshot, texts, collection.settings.top_k)
+    ranks = [
+        next((rank for rank, hit in enumerate(found, 1) if question.is_answered_by(*hit[:3])), None)
+        for question, found in zip(questions, hits, strict=True)
+    ]
+    if grounding := collection.settings.gate.grounding:
+        from evalconf.gate.grounding import judge_answers
+
+        progress(f"drafting and judging answers from {snapshot}")
+        return _Answers(hits, ranks, judge_answers(collection.project, grounding, texts, hits))
+    return _Answers(hits, ranks, None)
+
+
+def _judged_on_all(sides: Sequence[_Answers]) -> list[int]:
+    verdicts = zip(*(side.grounded or [] for side in sides), strict=True)
+    return [at for at, pair in enumerate(verdicts) if None not in pair]
+
+
+def _score(answers: _Answers, judged: Sequence[int]) -> Score:
+    found = [rank for rank in answers.ranks if rank]
+    total, grounded = len(answers.ranks), answers.grounded
+    share = Rate(sum(bool(grounded[at]) for at in judged), len(judged)) if grounded else None
+    return Score(Rate(len(found), total), sum(1 / rank for rank in found) / total, share)
+
+
+def _held_to_policy(
+    policy: GatePolicy, top_k: int, before: Score | None, after: Score
+) -> tuple[list[Figure], list[str]]:
+    figures, reasons = [], []
+
+    def compare(label: str, name: str, old: Rate | None, new: Rate) -> None:
+        holds = old is None or new.k + ROUNDING >= old.k - policy.tolerance * new.n
+        less = f" − {policy.tolerance:.1%}" if policy.tolerance else ""
+        limit = f"at least active{less}" if old else "nothing to compare with"
+        figures.append(Figure(label, str(old or ""), str(new), limit, holds and new.n > 0))
+        if not new.n:
+            reasons.append(f"{name} is unknown: the judge applied to no answer")
+        elif old and not holds:
+            reasons.append(f"{name} dropped from {_counted(old)} to {_counted(new)}")
+
+    rate = after.hit_rate
+    compare(f"hit rate, top {top_k}", "hit_rate", before.hit_rate if before else None, rate)
+    if (floor := policy.min_hit_rate) is not None:
+        holds = rate.k + ROUNDING >= floor * rate.n
+        figures.append(
+            Figure("min_hit_rate", "", f"{rate.value:.1%}", f"at least {floor:.1%}", holds)
+        )
+        if not holds:
+            reasons.append(f"hit_rate {_counted(rate)} is below min_hit_rate {floor:g}")
+    figures.append(
+        Figure("MRR", f"{before.mrr:.3f}" if before else "", f"{after.mrr:.3f}", "", True)
+    )
+    if after.grounded is not None:
+        compare("grounded", "grounded_rate", before.grounded if before else None, after.grounded)
+    return figures, [f"{reason} (eval-set)" for reason in reasons]
+
+
+def _counted(rate: Rate) -> str:
+    return f"{rate.value:.3f} ({rate.k}/{rate.n})"
+
+
+def _shortened(hits: Sequence[Hit]) -> list[Hit]:
+    return [hit._replace(text=excerpt(hit.text, _KEPT_CHARACTERS)) for hit in hits]
+
+
+def mcnemar(gained: int, lost: int) -> float:
+    tail = sum(comb(gained + lost, k) for k in range(min(gained, lost) + 1))
+    return min(1.0, 2 * tail / (1 << (gained + lost)))

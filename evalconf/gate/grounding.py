@@ -1,0 +1,89 @@
+"""Drafts an answer from each question's hits, and asks a judge whether it is grounded."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from evalconf.checks.grade import Grade
+from evalconf.common.errors import IncompleteError, InputError
+from evalconf.common.files import read_text
+from evalconf.common.text import excerpt
+from evalconf.config.collections import Grounding
+from evalconf.config.project import Project
+from evalconf.judges.judge import Judge
+from evalconf.models.calls import CallOptions, Calls
+from evalconf.models.recording import Use
+from evalconf.models.response import CallError
+from evalconf.retrieval.hits import Hit
+from evalconf.store.database import open_store
+
+_INSTRUCTION = (
+    "Answer the question from the passages alone, in the question's language. "
+    "Cite the passages that you use as [doc:REF]. If they do not hold the answer, say so."
+)
+_FIELDS = ("question", "retrieved")
+
+
+def judge_answers(
+    project: Project, grounding: Grounding, questions: Sequence[str], hits: Sequence[Sequence[Hit]]
+) -> list[bool | None]:
+    """None where the judge did not apply. Calls are cached, so equal hits get an equal verdict."""
+    if unknown := set(project.config.judges[grounding.judge].sees) - set(_FIELDS):
+        raise InputError(
+            f"{project.place('judges', grounding.judge, 'sees')}: "
+            f"the gate has no '{min(unknown)}' to show, only {' and '.join(_FIELDS)}"
+        )
+    work = _grades(project, grounding, questions, hits)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        has_loop = False
+    else:
+        has_loop = True
+    if has_loop:
+        with ThreadPoolExecutor(1) as thread:
+            grades = thread.submit(asyncio.run, work).result()
+    else:
+        grades = asyncio.run(work)
+    graded = zip(questions, grades, strict=True)
+    if errors := [f"{excerpt(q, 60)}: {g.reason}" for q, g in graded if g.outcome == "error"]:
+        raise IncompleteError(
+            f"{len(errors)} of {len(grades)} answers could not be judged, so nothing was promoted",
+            details=errors[:5],
+            hint="run the command again; the calls that succeeded are cached",
+            code="GATE_INCOMPLETE",
+        )
+    return [None if grade.outcome == "na" else grade.outcome == "pass" for grade in grades]
+
+
+async def _grades(
+    project: Project, grounding: Grounding, questions: Sequence[str], hits: Sequence[Sequence[Hit]]
+) -> list[Grade]:
+    system = read_text(project.root / grounding.prompt) if grounding.prompt else _INSTRUCTION
+    with open_store(project.home) as store:
+        async with Calls(project, store, CallOptions()) as calls:
+            requests, judge = calls.model(grounding.model).requests(), Judge(calls, grounding.judge)
+
+            async def grade(question: str, found: Sequence[Hit]) -> Grade:
+                if not found:
+                    return Grade("fail", "nothing was retrieved")
+                passages = "\n\n".join(f"[doc:{hit.ref}] {hit.text}" for hit in found)
+                messages = [
+                    {"role": "system", "content": system},
+                    {"role": "user", "content": f"Passages:\n{passages}\n\nQuestion: {question}"},
+                ]
+                try:
+                    answer = await calls.respond(requests.make(messages), Use(question, "draft", 0))
+                except CallError as error:
+                    return Grade("error", str(error))
+                retrieved = [{"ref": hit.ref, "text": hit.text} for hit in found]
+                case = {"question": question, "retrieved": retrieved}
+                return (await judge.grade(answer.text, case, question)).grade
+
+            tasks = [asyncio.create_task(grade(*one)) for one in zip(questions, hits, strict=True)]
+            try:
+                return await asyncio.gather(*tasks)
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)

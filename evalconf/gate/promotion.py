@@ -1,0 +1,213 @@
+"""Running the gate on a snapshot, and making it live if it passes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from evalconf.cases.questions import EvalSet, load_eval_set
+from evalconf.common.environment import in_ci
+from evalconf.common.errors import EvalconfError, InputError, StateError
+from evalconf.common.files import shown
+from evalconf.common.hashing import digest
+from evalconf.config.project import Project
+from evalconf.gate import switching
+from evalconf.gate.collection import (
+    OpenCollection,
+    Progress,
+    no_progress,
+    open_collection,
+    stands_for,
+)
+from evalconf.gate.evaluation import evaluate
+from evalconf.gate.report import Basis, GateReport, StageName, summarise
+from evalconf.gate.results import Promotion, Verdict
+from evalconf.gate.sanity import check_sanity
+from evalconf.gate.snapshots import ingest
+from evalconf.lock.collections import policy_pins
+from evalconf.lock.lockfile import require_current
+from evalconf.retrieval.backends.protocol import LostRaceError
+from evalconf.store.history import Action, Event
+from evalconf.store.snapshots import Snapshot, Switch
+
+
+@dataclass(frozen=True)
+class PromoteOptions:
+    """`expect_active` is an id, or `none`. `by` is who the history names."""
+
+    dry_run: bool = False
+    initial: bool = False
+    expect_active: str | None = None
+    waive: Collection[StageName] = ()
+    reason: str = ""
+    by: str | None = None
+
+    def __post_init__(self) -> None:
+        if unknown := set(self.waive) - {"sanity", "eval"}:
+            raise InputError(f"'{min(unknown)}' is no stage; choose from sanity, eval")
+        if self.waive and not self.reason.strip():
+            raise InputError(
+                "a waiver needs a reason", hint="add --reason 'why this is deliberate'"
+            )
+        if self.expect_active is not None and not self.expect_active.strip():
+            raise InputError(
+                "the id of the expected active snapshot is empty",
+                hint="check the variable that should hold it; `none` expects that nothing is live",
+            )
+
+
+def promote(
+    project: Project,
+    name: str | None,
+    snapshot: str | None = None,
+    options: PromoteOptions | None = None,
+    progress: Progress = no_progress,
+) -> Promotion:
+    """Gate a snapshot, by default the sources as they are now. Being blocked is no exception."""
+    options = options or PromoteOptions()
+    with open_collection(project, name, options.by) as collection:
+        if snapshot is not None:
+            collection.find(snapshot)
+        eval_set = load_eval_set(project, collection.name)
+        require_current(project, "collections", collection.name)
+        if snapshot is None:
+            _baseline(collection, options)  # before a long ingest, too
+            snapshot = ingest(collection, progress).snapshot.id
+        live = _baseline(collection, options)
+        candidate = _promotable(collection, snapshot)
+        if candidate.id == live.snapshot:
+            return already_active(collection, candidate.id)
+        try:
+            report = _gate(collection, candidate.id, live, eval_set, options, progress)
+        except EvalconfError as error:
+            failed = collection.event("error", candidate.id, live.snapshot, error.cause)
+            collection.history.append([failed])
+            raise
+        return _conclude(collection, report, live, options)
+
+
+def basis_now(collection: OpenCollection, live: Switch, eval_set: EvalSet) -> Basis:
+    policy = digest(policy_pins(collection.project, collection.name))
+    return Basis(live.snapshot, live.counter, eval_set.digest, policy)
+
+
+def already_active(collection: OpenCollection, snapshot: str) -> Promotion:
+    return Promotion(collection.name, snapshot, "active", "already_active", None)
+
+
+def go_live(
+    collection: OpenCollection, report: GateReport, live: Switch, events: Sequence[Event]
+) -> Promotion:
+    """The caller has the turn to switch."""
+    try:
+        switching.switch(collection, report.candidate, "promotion", live, events)
+    except StateError as error:
+        is_live = collection.snapshots.live().snapshot == report.candidate
+        if isinstance(error, LostRaceError) and is_live:
+            return already_active(collection, report.candidate)
+        collection.history.append([_gate_event(collection, "stale", report, error.cause)])
+        raise
+    return Promotion(collection.name, report.candidate, "active", "promoted", report)
+
+
+def _baseline(collection: OpenCollection, options: PromoteOptions) -> Switch:
+    live = switching.current(collection)
+    expected = options.expect_active and options.expect_active.strip()
+    if expected and not stands_for(expected, live.snapshot or "none"):
+        raise StateError(
+            f"the active snapshot of '{collection.name}' is {live.snapshot or 'none'}, "
+            f"but {expected} was expected",
+            hint=f"see what happened with `evalconf history {collection.name}`",
+            code="UNEXPECTED_ACTIVE_SNAPSHOT",
+        )
+    if live.snapshot is None and in_ci() and not options.initial:
+        keep = (
+            "check that the backend is the right one"
+            if collection.settings.backend
+            else f"keep the store ({shown(collection.project.home)}) between jobs: point "
+            "EVALCONF_HOME at a lasting volume, or save and restore that folder"
+        )
+        raise StateError(
+            f"'{collection.name}' has no active snapshot to compare with, and in CI that is more "
+            "often a lost store than a first release",
+            hint=f"{keep}. For a real first release, pass --initial",
+            code="NO_ACTIVE_SNAPSHOT",
+        )
+    return live
+
+
+def _promotable(collection: OpenCollection, wanted: str) -> Snapshot:
+    candidate = collection.find(wanted)
+    if candidate.status == "rejected":
+        raise StateError(
+            f"snapshot {candidate.id} was rejected",
+            hint=f"`evalconf history {collection.name}` says why; to give the same content another "
+            f"chance, run `evalconf snapshot drop {collection.name} "
+            f"--snapshot {candidate.id}` first",
+            code="SNAPSHOT_REJECTED",
+        )
+    return candidate if candidate.status == "active" else collection.with_content(candidate.id)
+
+
+def _gate(
+    collection: OpenCollection,
+    candidate: str,
+    live: Switch,
+    eval_set: EvalSet,
+    options: PromoteOptions,
+    progress: Progress,
+) -> GateReport:
+    basis, snapshots = basis_now(collection, live, eval_set), collection.snapshots
+    active = snapshots.get(live.snapshot) if live.snapshot else None
+    sanity = check_sanity(
+        collection.settings.gate,
+        snapshots.figures(candidate),
+        active,
+        snapshots.figures(active.id) if active else [],
+        is_waived="sanity" in options.waive,
+    )
+    evaluation = None
+    if sanity.outcome != "fail":
+        progress(f"indexing {sanity.chunks_after:,} chunks")
+        collection.backend.index(candidate)
+        sides = candidate, live.snapshot
+        is_waived = "eval" in options.waive
+        evaluation = evaluate(collection, eval_set.questions, *sides, progress, is_waived=is_waived)
+    was_waived = any(stage and stage.outcome == "waived" for stage in (sanity, evaluation))
+    waiver = options.reason.strip() if was_waived else None
+    return GateReport(candidate, basis, sanity, evaluation, waiver)
+
+
+def _conclude(
+    collection: OpenCollection, report: GateReport, live: Switch, options: PromoteOptions
+) -> Promotion:
+    reason = "" if report.waiver else options.reason.strip()
+    why = f"{reason}; {report.summary}" if reason else report.summary
+    waivers = [
+        collection.event(
+            "waived",
+            report.candidate,
+            live.snapshot,
+            f"{stage}: {report.waiver} [{summarise(report.stages[stage].reasons)}]",
+        )
+        for stage in report.waived
+    ]
+    verdict: Verdict
+    with collection.turn_to_switch():
+        if options.dry_run:
+            verdict = "passed" if report.passed else "blocked"
+            events = [_gate_event(collection, "dry_run", report, f"{verdict}: {why}")]
+        elif not report.passed:
+            verdict, events = "blocked", [_gate_event(collection, "blocked", report, why)]
+        elif collection.settings.gate.approval == "required":
+            verdict = "awaiting_approval"
+            events = [*waivers, _gate_event(collection, "awaiting_approval", report, why)]
+        else:
+            events = [*waivers, _gate_event(collection, "promoted", report, why)]
+            return go_live(collection, report, live, events)
+        collection.history.append(events)
+        status = collection.find(report.candidate).status
+    return Promotion(collection.name, report.candidate, status, verdict, report)
+
+
+def _gate_event(collection: OpenCollection, action: Action, report: GateReport, why: str) -> Event:
+    event = collection.event(action, report.candidate, report.basis.active, why)
+    return event._replace(report=report.stored())

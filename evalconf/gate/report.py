@@ -1,0 +1,206 @@
+"""What the gate found. A report is kept in the history, and an approval rests on it."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+from pydantic import TypeAdapter
+
+from evalconf.retrieval.hits import Hit
+from evalconf.stats.proportions import Rate
+
+StageName = Literal["sanity", "eval"]
+Outcome = Literal["pass", "fail", "waived"]
+
+_REASONS_IN_SUMMARY = 3
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One rule of a stage, worded for people: the two snapshots' values against the limit."""
+
+    name: str
+    active: str
+    candidate: str
+    limit: str
+    holds: bool
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`reasons` say what blocks, or would without a waiver. `notes` block nothing."""
+
+    outcome: Outcome
+    figures: list[Figure]
+    reasons: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class SourceCounts:
+    """A count is None where that snapshot lacks the source."""
+
+    name: str
+    before: int | None
+    after: int | None
+    trivial: int
+    warnings: list[str]
+    error: str | None
+    blocks: bool
+
+
+@dataclass(frozen=True)
+class Sanity(Stage):
+    chunks_before: int | None
+    chunks_after: int
+    trivial: Rate
+    sources: list[SourceCounts]
+
+
+@dataclass(frozen=True)
+class Score:
+    hit_rate: Rate
+    mrr: float
+    grounded: Rate | None
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    """A question with what each snapshot found for it. The hits' texts are cut short."""
+
+    question: str
+    expected: str
+    before: list[Hit]
+    after: list[Hit]
+
+
+@dataclass(frozen=True)
+class Evaluation(Stage):
+    """`missed` are the candidate's other misses: those that the active snapshot shares."""
+
+    top_k: int
+    before: Score | None
+    after: Score
+    lost: list[Retrieved]
+    gained: list[Retrieved]
+    missed: list[Retrieved]
+    ungrounded: list[str]
+    likely_typos: list[str]
+    p: float | None
+
+
+class Basis(NamedTuple):
+    """All that a result depends on, besides the candidate itself."""
+
+    active: str | None
+    counter: int
+    eval_set: str
+    policy: str
+
+
+@dataclass(frozen=True)
+class GateReport:
+    """There is no `evaluation` where the sanity stage blocked."""
+
+    candidate: str
+    basis: Basis
+    sanity: Sanity
+    evaluation: Evaluation | None
+    waiver: str | None
+    version: int = 1
+
+    @property
+    def stages(self) -> dict[StageName, Stage]:
+        if self.evaluation is None:
+            return {"sanity": self.sanity}
+        return {"sanity": self.sanity, "eval": self.evaluation}
+
+    @property
+    def passed(self) -> bool:
+        outcomes = [stage.outcome for stage in self.stages.values()]
+        return self.evaluation is not None and "fail" not in outcomes
+
+    @property
+    def waived(self) -> list[StageName]:
+        return [name for name, stage in self.stages.items() if stage.outcome == "waived"]
+
+    @property
+    def summary(self) -> str:
+        """In one line, why it is blocked, or the figures with which it passed."""
+        if self.evaluation is None or not self.passed:
+            failed = self.evaluation or self.sanity
+            return summarise(failed.reasons)
+        after, before = self.evaluation.after.hit_rate, self.evaluation.before
+        if before is None:
+            return f"hit rate {after.k}/{after.n}, with nothing to compare with"
+        return f"hit rate {before.hit_rate.k}/{after.n} → {after.k}/{after.n}"
+
+    def stored(self) -> str:
+        return _adapter().dump_json(self).decode()
+
+    @staticmethod
+    def from_stored(text: str) -> "GateReport":
+        return _adapter().validate_json(text)
+
+    def to_json(self) -> dict[str, Any]:
+        """The `qualityGate` object, less the verdict."""
+        evaluation, sanity = self.evaluation, self.sanity
+        after = evaluation.after if evaluation else None
+        before = evaluation.before if evaluation else None
+        return {
+            "sanityCheck": sanity.outcome,
+            "evalCheck": evaluation.outcome if evaluation else "skipped",
+            "evalHitRate": after.hit_rate.value if after else None,
+            "previousHitRate": before.hit_rate.value if before else None,
+            "chunkCount": sanity.chunks_after,
+            "previousChunkCount": sanity.chunks_before,
+            "trivialChunks": sanity.trivial.k,
+            "waived": self.waived,
+            "waiverReason": self.waiver,
+            "reasons": [reason for stage in self.stages.values() for reason in stage.reasons],
+            "notes": [note for stage in self.stages.values() for note in stage.notes],
+            "eval": _evaluation_json(evaluation) if evaluation else None,
+        }
+
+
+def summarise(reasons: list[str]) -> str:
+    more = len(reasons) - _REASONS_IN_SUMMARY
+    return "; ".join(reasons[:_REASONS_IN_SUMMARY] + [f"and {more} more"] * (more > 0))
+
+
+def outcome_of(reasons: list[str], *, is_waived: bool) -> Outcome:
+    return "pass" if not reasons else "waived" if is_waived else "fail"
+
+
+@cache
+def _adapter() -> TypeAdapter[GateReport]:
+    return TypeAdapter(GateReport)
+
+
+def _evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
+    def score(score: Score) -> dict[str, Any]:
+        grounded = score.grounded.to_json() if score.grounded else None
+        return {"hitRate": score.hit_rate.to_json(), "mrr": score.mrr, "grounded": grounded}
+
+    def questions(retrieved: list[Retrieved]) -> list[dict[str, Any]]:
+        return [
+            {
+                "question": one.question,
+                "expected": one.expected,
+                "before": [hit.ref for hit in one.before],
+                "after": [hit.ref for hit in one.after],
+            }
+            for one in retrieved
+        ]
+
+    return {
+        "topK": evaluation.top_k,
+        "before": score(evaluation.before) if evaluation.before else None,
+        "after": score(evaluation.after),
+        "p": evaluation.p,
+        "lost": questions(evaluation.lost),
+        "gained": questions(evaluation.gained),
+        "missed": questions(evaluation.missed),
+        "ungrounded": evaluation.ungrounded,
+        "likelyTypos": evaluation.likely_typos,
+    }

@@ -1,0 +1,67 @@
+"""How a promotion, an approval, a rejection or a rollback ended."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from evalconf.common.errors import Exit
+from evalconf.gate.report import GateReport
+from evalconf.store.snapshots import Status
+
+Verdict = Literal["promoted", "already_active", "awaiting_approval", "passed", "blocked"]
+
+FIRST_PROMOTION = (
+    "this is the first promotion: there was no active snapshot, so it had NOTHING TO COMPARE WITH"
+)
+_EXITS = {"blocked": Exit.QUALITY, "awaiting_approval": Exit.AWAITING_APPROVAL}
+
+
+@dataclass(frozen=True)
+class Promotion:
+    """`passed` is the verdict of a dry run. What was already active has no report."""
+
+    collection: str
+    snapshot: str
+    status: Status
+    verdict: Verdict
+    report: GateReport | None
+
+    @property
+    def exit_code(self) -> Exit:
+        return _EXITS.get(self.verdict, Exit.OK)
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.report is None:
+            return []
+        warnings = [FIRST_PROMOTION] if self.report.basis.active is None else []
+        warnings += [f"the {stage} stage failed, and was waived" for stage in self.report.waived]
+        return warnings + (self.report.evaluation.likely_typos if self.report.evaluation else [])
+
+    def to_json(self) -> dict[str, Any]:
+        report = self.report
+        not_gated = {"sanityCheck": "skipped", "evalHitRate": None, "previousHitRate": None}
+        body = {"snapshotId": self.snapshot, "status": self.status}
+        if report and self.verdict == "blocked":
+            body = {"code": "QUALITY_GATE_FAILED", **body, "reason": report.summary}
+        return {
+            **body,
+            "previousSnapshotId": report.basis.active if report else self.snapshot,
+            "qualityGate": {"verdict": self.verdict, **(report.to_json() if report else not_gated)},
+            "warnings": self.warnings,
+        }
+
+
+@dataclass(frozen=True)
+class Change:
+    """A snapshot's new state. `previous` was active before."""
+
+    snapshot: str
+    status: Status
+    previous: str | None
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "snapshotId": self.snapshot,
+            "status": self.status,
+            "previousSnapshotId": self.previous,
+        }

@@ -1,0 +1,110 @@
+"""Stage 1: does the candidate look like a whole copy of the docs?"""
+
+from collections.abc import Sequence
+
+from evalconf.common.text import plural
+from evalconf.config.collections import GatePolicy
+from evalconf.gate.report import Figure, Sanity, SourceCounts, outcome_of
+from evalconf.stats.proportions import Rate
+from evalconf.store.snapshots import Snapshot
+from evalconf.store.sources import SourceFigures
+
+# Keeps a value that is exactly at its limit from failing through rounding.
+ROUNDING = 1e-9
+
+
+def check_sanity(
+    policy: GatePolicy,
+    candidate: Sequence[SourceFigures],
+    active: Snapshot | None,
+    active_sources: Sequence[SourceFigures],
+    *,
+    is_waived: bool = False,
+) -> Sanity:
+    sources = _source_counts(policy, candidate, active_sources)
+    before = active.chunk_count if active else None
+    after = sum(source.chunk_count for source in candidate)
+    trivial = Rate(sum(source.trivial for source in sources), after)
+
+    errors = [f"hard error in {source.name}: {source.error}" for source in sources if source.error]
+    total = [_movement(before, after)] if before and _is_too_far(policy, before, after) else []
+    if not after:
+        total.append("the snapshot is empty")
+    if active and before is None:
+        total.append(f"chunk_count cannot be compared: this store did not make {active.id}")
+    moved = [source for source in sources if source.blocks and not source.error]
+    too_trivial = []
+    if trivial.k > policy.max_trivial * after + ROUNDING:
+        limit = _percent(policy.max_trivial)
+        too_trivial.append(f"{trivial.k} of {after} chunks are empty or trivial, over {limit}")
+    # A source that is the whole collection says nothing that the total does not.
+    each = [_source_movement(s) for s in moved if (s.before, s.after) != (before, after)]
+    reasons = [f"{reason} (sanity-check)" for reason in errors + total + each + too_trivial]
+
+    change = f"within ±{_percent(policy.max_chunk_change)}"
+    watched = sum((source.before or 0) >= policy.min_source_chunks for source in sources)
+    figures = [
+        Figure("chunks", "" if before is None else f"{before:,}", f"{after:,}", change, not total),
+        Figure(
+            f"sources of {policy.min_source_chunks}+ chunks",
+            f"{watched:,}" if active else "",
+            f"{len(moved):,} moved too far",
+            f"each {change}",
+            not moved,
+        ),
+        Figure(
+            "trivial chunks",
+            "",
+            f"{trivial.k:,}/{after:,} {trivial.value or 0:.1%}",
+            f"at most {_percent(policy.max_trivial)}",
+            not too_trivial,
+        ),
+        Figure("hard errors", "", f"{len(errors):,}", "none", not errors),
+    ]
+    outcome = outcome_of(reasons, is_waived=is_waived)
+    return Sanity(outcome, figures, reasons, _notes(sources), before, after, trivial, sources)
+
+
+def _source_counts(
+    policy: GatePolicy, candidate: Sequence[SourceFigures], active: Sequence[SourceFigures]
+) -> list[SourceCounts]:
+    old = {source.name: source.chunk_count for source in active}
+    new = {source.name: source for source in candidate}
+    counts = []
+    for name in sorted(old.keys() | new.keys()):
+        before, source = old.get(name), new.get(name)
+        moved = (before or 0) >= policy.min_source_chunks and _is_too_far(
+            policy, before or 0, source.chunk_count if source else 0
+        )
+        if source is None:
+            counts.append(SourceCounts(name, before, None, 0, [], None, moved))
+            continue
+        found = source.chunk_count, source.trivial_count(policy.trivial_below), source.warnings
+        counts.append(SourceCounts(name, before, *found, source.error, moved or bool(source.error)))
+    return counts
+
+
+def _notes(sources: Sequence[SourceCounts]) -> list[str]:
+    removed = [
+        f"{source.name} was removed ({plural(source.before or 0, 'chunk')})"
+        for source in sources
+        if source.after is None and not source.blocks
+    ]
+    return removed + [f"{s.name}: {warning}" for s in sources for warning in s.warnings]
+
+
+def _is_too_far(policy: GatePolicy, before: int, after: int) -> bool:
+    return abs(after - before) > policy.max_chunk_change * before + ROUNDING
+
+
+def _movement(before: int, after: int) -> str:
+    return f"chunk_count {'dropped' if after < before else 'rose'} from {before} to {after}"
+
+
+def _source_movement(source: SourceCounts) -> str:
+    removed = " was removed" if source.after is None else ""
+    return f"{source.name}{removed}: {_movement(source.before or 0, source.after or 0)}"
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:g}%"

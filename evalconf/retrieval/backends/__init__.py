@@ -1,0 +1,1 @@
+"""Where snapshots are indexed, searched and made live."""

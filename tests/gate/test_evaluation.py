@@ -1,0 +1,87 @@
+import shutil
+
+import pytest
+
+from support.knowledge import TOPICS, Docs
+from support.workspace import shared_data
+
+
+def test_a_worse_snapshot_is_blocked_and_the_lost_questions_are_named(docs):
+    docs.promote()
+    docs.write_edition(2, TOPICS[:11])
+    body = docs.promote(code=1)
+    assert body["reason"] == "hit_rate dropped from 1.000 (12/12) to 0.917 (11/12) (eval-set)"
+    assert body["qualityGate"]["eval"]["lost"] == [
+        {"question": "lemon?", "expected": "guide#lemon", "before": ["guide#lemon"], "after": []}
+    ]
+    shown = docs.run("promote", "--snapshot", code=1).text
+    assert "12/12 100.0% [75.8%, 100.0%] 11/12 91.7% [64.6%, 98.5%]" in shown
+    assert "could be chance (p = 1.00)" in shown
+
+
+def test_a_tie_passes_and_shows_its_swaps(docs):
+    docs.write_edition(1, TOPICS[1:])
+    docs.promote()
+    docs.write_edition(2, TOPICS[:-1])
+    figures = docs.promote()["qualityGate"]["eval"]
+    assert [one["question"] for one in figures["lost"] + figures["gained"]] == ["lemon?", "apple?"]
+
+
+@pytest.mark.parametrize(("tolerance", "code"), [(0.25, 0), (0.24, 1)])
+def test_tolerance_is_inclusive(docs, tolerance, code):
+    docs.promote()
+    docs.configure(gate={"tolerance": tolerance})
+    docs.write_edition(2, TOPICS[:9])
+    assert docs.promote(code=code)["qualityGate"]["evalHitRate"] == 0.75
+
+
+def test_the_active_snapshot_is_scored_afresh(docs):
+    assert docs.promote()["qualityGate"]["evalHitRate"] == 1
+    docs.ask_about([*TOPICS, "melon", "nectar", "orchid", "pepper"])
+    docs.write_edition(2, [*TOPICS, "melon"])
+    gate = docs.promote()["qualityGate"]
+    assert (gate["previousHitRate"], gate["evalHitRate"]) == (12 / 16, 13 / 16)
+
+
+def test_min_hit_rate_holds_without_an_active_snapshot(docs):
+    docs.configure(gate={"min_hit_rate": 0.8})
+    docs.write_edition(1, TOPICS[:9])
+    assert "0.750 (9/12) is below min_hit_rate 0.8" in docs.promote(code=1)["reason"]
+
+
+def test_ranges_are_inclusive_and_mrr_counts_ranks(docs, workspace):
+    asked = [("candle", [2, 5]), ("forest", [2, 5]), ("garden", [2, 5]), ("apple bridge", [1, 1])]
+    questions = [
+        {"question": text, "expectedSource": "guide.md", "expectedOrdinalRange": span}
+        for text, span in asked
+    ]
+    workspace.write("questions.json", questions)
+    docs.configure(top_k=2)
+    workspace.edit("docs/guide.md", "The apple is", "The apple, an apple, is")
+    score = docs.promote()["qualityGate"]["eval"]["after"]
+    assert (score["hitRate"]["k"], score["mrr"]) == (3, (1 + 1 + 0 + 0.5) / 4)
+
+
+def test_expectations_that_nothing_can_meet_are_named_as_typos(docs, workspace):
+    expectations = [
+        {"expectedSource": "giude.md"},
+        {"expectedRef": "guide#aple"},
+        {"expectedSource": "guide.md", "expectedOrdinalRange": [40, 50]},
+    ]
+    workspace.write("questions.json", [{"question": "apple", **one} for one in expectations])
+    docs.run("lock")
+    assert docs.promote()["warnings"][1:] == [
+        "expectedSource 'giude.md' is in neither snapshot: likely a typo for 'guide.md'",
+        "expectedRef 'guide#aple' is in neither snapshot: likely a typo for 'guide#apple'",
+        "the range of guide.md [40–50] is in neither snapshot: likely a typo",
+    ]
+
+
+@pytest.mark.parametrize(("language", "reference"), [("de", 0.929), ("en", 0.966), ("ar", 0.934)])
+def test_xquad_reaches_the_figures_of_bm25s(workspace, language, reference):
+    data = shared_data(f"xquad/{language}")
+    shutil.copyfile(data / "eval-set.json", workspace.root / "xquad.json")
+    docs = Docs(workspace, sources=str(data / "docs"), eval_set="xquad.json", language=language)
+    gate = docs.promote()["qualityGate"]
+    assert gate["chunkCount"] == 240
+    assert gate["evalHitRate"] >= reference
