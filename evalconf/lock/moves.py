@@ -29,7 +29,7 @@ class Move(NamedTuple):
 
 def pin_text(value: Any) -> str:
     if value is None or value == []:
-        return "(none)"
+        return "(unset)"
     if isinstance(value, list):
         return ", ".join(map(pin_text, value))
     text = as_text(value)
