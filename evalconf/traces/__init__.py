@@ -1,0 +1,1 @@
+"""From production traces to failure modes and cases, and back again: drift."""

@@ -1,0 +1,242 @@
+"""Notes and failure modes, on traces and on cases: what they say now, and changing that."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+from evalconf.common.environment import who
+from evalconf.common.errors import InputError, suggest
+from evalconf.common.files import write_failure
+from evalconf.common.text import storable
+from evalconf.config.project import Project
+from evalconf.traces.modes import Mode, mode_key, read_modes, valid_name, write_modes
+from evalconf.traces.notelog import About, Event, append_events, read_events
+
+__all__ = ["FINE", "About", "Entry", "Notebook"]
+
+FINE = "fine"
+
+
+@dataclass
+class Entry:
+    notes: dict[str, str] = field(default_factory=dict)  # each reader's latest, the newest last
+    mode: str = ""
+
+    @property
+    def faults(self) -> list[str]:
+        return list(dict.fromkeys(note for note in self.notes.values() if note != FINE))
+
+    @property
+    def note(self) -> str:
+        """One reader's "fine" does not outweigh a fault that another saw."""
+        return " / ".join(self.faults) or (FINE if self.notes else "")
+
+    @property
+    def read(self) -> bool:
+        return bool(self.notes or self.mode)
+
+    @property
+    def fine(self) -> bool:
+        return self.note == FINE and not self.mode
+
+    @property
+    def disputed(self) -> bool:
+        return bool(self.faults) and FINE in self.notes.values()
+
+
+class Notebook:
+    """Every change is saved at once, on top of what other processes have written meanwhile."""
+
+    def __init__(self, project: Project, reader: str | None = None) -> None:
+        self.project = project
+        self._reader = reader
+        self.reload()
+
+    @cached_property
+    def reader(self) -> str:
+        return storable(self._reader or who(self.project.root))
+
+    def reload(self) -> None:
+        self._listed = read_modes(self.project)
+        self._by_key = {mode_key(old): mode for mode in self._listed for old in mode.formerly}
+        self._by_key |= {mode_key(mode.name): mode for mode in self._listed}
+        self.entries: dict[About, Entry] = {}
+        self._newest = ""
+        for event in read_events(self.project):
+            self._apply(event)
+
+    def _apply(self, event: Event) -> None:
+        entry = self.entries.setdefault(event.about, Entry())
+        self._newest = event.when
+        if event.note is not None:
+            entry.notes.pop(event.who, None)
+            if event.note:
+                entry.notes[event.who] = _tidy(event.note)
+        if event.mode:
+            # A mode exists by being assigned, so two readers who add one edit no common file.
+            entry.mode = self._by_key.setdefault(mode_key(event.mode), Mode(event.mode)).name
+        elif event.mode is not None:
+            entry.mode = ""
+
+    def entry(self, about: About) -> Entry:
+        return self.entries.get(about) or Entry()
+
+    def traces(self) -> dict[str, Entry]:
+        """The traces that someone has read."""
+        return {about.id: e for about, e in self.entries.items() if e.read and not about.suite}
+
+    def modes(self) -> list[Mode]:
+        used = {entry.mode for entry in self.entries.values() if entry.mode}
+        names = sorted(used | {mode.name for mode in self._listed}, key=mode_key)
+        return [self._by_key[mode_key(name)] for name in names]
+
+    def current_name(self, name: str) -> str:
+        """What a mode is called today, after renaming and merging."""
+        mode = self._by_key.get(mode_key(name))
+        return mode.name if mode else name
+
+    def mode(self, name: str) -> Mode:
+        modes = {mode.name: mode for mode in self.modes()}
+        if (found := modes.get(self.current_name(name))) is None:
+            raise InputError(f"there is no failure mode '{name}'{suggest(name, modes)}")
+        return found
+
+    def write_note(self, about: About, note: str) -> None:
+        """Replaces this reader's earlier note. An empty one removes it."""
+        self.write({about: (note, None)})
+
+    def assign(self, about: About, mode: str) -> None:
+        """A name that is new makes a mode. An empty one takes the mode away."""
+        self.write({about: (None, mode)})
+
+    def write(
+        self, said: Mapping[About, tuple[str | None, str | None]], new_modes: Sequence[Mode] = ()
+    ) -> None:
+        """A note and a mode for each trace or case. None leaves either as it is."""
+        with self._editing():
+            events = [self._event(about, note, mode) for about, (note, mode) in said.items()]
+            known = {mode.name for mode in self.modes()}
+            if added := [mode for mode in new_modes if self.current_name(mode.name) not in known]:
+                write_modes(self.project, [*self._listed, *added])
+            self._append(events)
+
+    def edit(
+        self,
+        name: str,
+        *,
+        description: str | None = None,
+        measured_by: str | None = None,
+        fixed: str | None = None,
+    ) -> None:
+        """A mode is either measured or fixed. Empty texts for both make it unmeasured."""
+        graders = [*self.project.config.checks, *self.project.config.judges]
+        if measured_by and measured_by not in graders:
+            cause = f"'{measured_by}' is no check or judge{suggest(measured_by, graders)}"
+            raise InputError(cause)
+        with self._editing():
+            mode = self.mode(name)
+            if description is not None:
+                mode.description = storable(" ".join(description.split()))
+            if measured_by is not None or fixed is not None:
+                mode.measured_by, mode.fixed = measured_by or "", storable(fixed or "")
+            self._save(mode)
+
+    def rename(self, name: str, new_name: str) -> None:
+        new_name = valid_name(storable(new_name))
+        with self._editing():
+            mode = self.mode(name)
+            other = self._by_key.get(mode_key(new_name))
+            if other is not None and other is not mode and other in self.modes():
+                raise InputError(
+                    f"'{new_name}' already names the mode '{other.name}'",
+                    hint="merge the two modes, or choose another name",
+                )
+            names = [*mode.formerly, mode.name]
+            mode.formerly = [old for old in names if mode_key(old) != mode_key(new_name)]
+            mode.name = new_name
+            self._save(mode)
+
+    def merge(self, names: Iterable[str], into: str) -> None:
+        with self._editing():
+            kept = self.mode(into)
+            merged = [mode for mode in map(self.mode, names) if mode is not kept]
+            if not merged:
+                raise InputError(f"'{kept.name}' cannot be merged into itself")
+            for mode in merged:
+                kept.formerly = list(dict.fromkeys([*kept.formerly, *mode.formerly, mode.name]))
+                kept.description = kept.description or mode.description
+                if not (kept.measured_by or kept.fixed):
+                    kept.measured_by = mode.measured_by
+            self._listed = [mode for mode in self._listed if mode not in merged]
+            self._save(kept)
+
+    def discard(self, name: str) -> None:
+        """Its notes stay, without a mode."""
+        with self._editing():
+            mode = self.mode(name)
+            members = [about for about, entry in self.entries.items() if entry.mode == mode.name]
+            self._append([self._event(about, None, "") for about in members])
+            if mode in self._listed:
+                write_modes(self.project, [other for other in self._listed if other is not mode])
+
+    def _save(self, edited: Mode) -> None:
+        edited.proposed_by = ""
+        write_modes(self.project, [*(mode for mode in self._listed if mode is not edited), edited])
+
+    def _event(self, about: About, note: str | None, mode: str | None) -> Event:
+        entry = self.entry(about)
+        note = None if note is None else _tidy(storable(note))
+        mode = self.current_name(valid_name(storable(mode))) if mode and mode.strip() else mode
+        if note == FINE and mode:
+            raise InputError(f"{about.id} cannot both be fine and have the mode '{mode}'")
+        others = [text for reader, text in entry.notes.items() if reader != self.reader]
+        if note == FINE and all(text == FINE for text in others):
+            mode = ""
+        return Event(
+            about,
+            self.reader,
+            self._next_time(),
+            None if note == entry.notes.get(self.reader, "") else note,
+            None if mode is None or mode.strip() == entry.mode else mode.strip(),
+        )
+
+    def _next_time(self) -> str:
+        """Later than all that was read, so that a correction wins whatever the clocks say."""
+        when = datetime.now(UTC)
+        if when.isoformat(timespec="milliseconds") <= self._newest:
+            try:
+                when = datetime.fromisoformat(self._newest) + timedelta(seconds=1)
+            except ValueError:
+                cause = f"a note's 'when' is '{self._newest}', which is no ISO 8601 time"
+                raise InputError(cause, hint="mend it in the notes folder") from None
+        return when.isoformat(timespec="milliseconds")
+
+    def _append(self, events: list[Event]) -> None:
+        if changes := [e for e in events if e.note is not None or e.mode is not None]:
+            append_events(self.project, self.reader, changes)
+
+    @contextmanager
+    def _editing(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        from evalconf.store.database import open_store
+
+        home = self.project.home
+        if not home.is_dir():
+            open_store(home).connection.close()  # makes the folder, and keeps it out of git
+        try:
+            with FileLock(home / "notes.lock"):
+                self.reload()
+                try:
+                    yield
+                finally:
+                    self.reload()
+        except OSError as error:
+            raise write_failure(home, error) from None
+
+
+def _tidy(note: str) -> str:
+    note = " ".join(note.split())
+    return FINE if note.casefold().rstrip(".!") == FINE else note
