@@ -1,0 +1,173 @@
+"""Pairing two runs case by case, and telling change from noise."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from evalconf.checks.grade import overall
+from evalconf.common.errors import InputError, StateError
+from evalconf.common.fields import as_list, as_text, lookup
+from evalconf.common.text import plural
+from evalconf.comparison.causes import circumstances, definitions, pin_moves
+from evalconf.comparison.counting import Effort, Flips, as_family
+from evalconf.comparison.pairing import pairs, shared_repeats
+from evalconf.comparison.values import Comparison, Row, Shift
+from evalconf.lock.moves import pin_text
+from evalconf.store.database import Store
+from evalconf.store.results import Brief, read_result
+from evalconf.store.runs import Run
+from evalconf.store.tally import NO_VALUE
+
+TOTAL = "all cases"
+_OTHER_REPEATS = "the number of repeats differs"
+
+
+def compare_runs(
+    store: Store, before: Run, after: Run, *, common: bool = False, by: str | None = None
+) -> Comparison:
+    """Runs of different datasets are refused, unless `common` limits them to identical cases."""
+    if not common and before.pins["cases"] != after.pins["cases"]:
+        raise _not_comparable(
+            "the runs used different datasets",
+            [before, after],
+            "pass --common to compare the cases that are identical in both",
+        )
+    counts = _Counts(store, before, after, by)
+    for old, new in pairs(store, before, after):
+        if old and new and old.case_hash == new.case_hash:
+            counts.add(old, new)
+        else:
+            counts.unpaired[
+                "edited" if old and new else "only_before" if old else "only_after"
+            ] += 1
+    if not counts.total.seen:
+        cause = "the runs have no case in common"
+        raise _not_comparable(cause, [before, after], "see `evalconf runs list` for other runs")
+    return counts.comparison()
+
+
+def _not_comparable(cause: str, runs: list[Run], hint: str) -> StateError:
+    details = [
+        f"{run.id}  {run.pins['dataset']}  {pin_text(run.pins['cases'])}  "
+        f"{plural(run.tally.done, 'case')}"
+        for run in runs
+    ]
+    return StateError(cause, details=details, hint=hint, code="NOT_COMPARABLE")
+
+
+class _Counts:
+    def __init__(self, store: Store, before: Run, after: Run, by: str | None) -> None:
+        self.store, self.before, self.after, self.by = store, before, after, by
+        old, new = definitions(before), definitions(after)
+        self.by_name = {name: Flips() for name in new if name in old}
+        self.redefined = [name for name in self.by_name if old[name] != new[name]]
+        # The total is of what was measured alike. If nothing was, it is marked not comparable.
+        self.in_total = self.by_name.keys() - self.redefined or set(self.by_name)
+        self.total = Flips()
+        self.slices: defaultdict[str, Flips] = defaultdict(Flips)
+        self.breaks: dict[str, list[str]] = {}
+        self.flaky: list[str] = []
+        self.unpaired: Counter[str] = Counter()
+        self.efforts = Effort(before.scope.repeat), Effort(after.scope.repeat)
+
+    def add(self, old: Brief, new: Brief) -> None:
+        case_id, olds, news = new.case_id, [], []
+        for name, flips in self.by_name.items():
+            if name in old.grades and name in new.grades:
+                was, now = old.grades[name].outcome, new.grades[name].outcome
+                flips.add(case_id, was, now)
+                if name in self.in_total:
+                    olds.append(was)
+                    news.append(now)
+                    if was == "pass" and now == "fail":
+                        self.breaks.setdefault(case_id, []).append(name)
+        was, now = overall(olds), overall(news)
+        self.total.add(case_id, was, now)
+        if self.by:
+            for value in self._values(case_id, self.by):
+                self.slices[value].add(case_id, was, now)
+        if old.flaky or new.flaky:
+            self.flaky.append(case_id)
+        # A call that failed has no cost or latency to set against the other's.
+        if "error" not in (was, now):
+            self.efforts[0].add(old)
+            self.efforts[1].add(new)
+
+    def _values(self, case_id: str, field: str) -> list[str]:
+        """A case with a list there, such as `tags`, counts under each item."""
+        with_inputs = self.before if self.after.status == "baseline" else self.after
+        result = read_result(self.store, with_inputs.number, case_id)
+        values = as_list(lookup(result.input, field)) if result else []
+        return list(dict.fromkeys(as_text(v) for v in values if v != "")) or [NO_VALUE]
+
+    def comparison(self) -> Comparison:
+        before, after = self.before, self.after
+        for_all = "" if shared_repeats(before, after) else _OTHER_REPEATS
+        alike = len(self.redefined) < len(self.by_name)
+        of_total = for_all or ("" if alike else "no check or judge is the same in both runs")
+        old, new = self.efforts
+        return Comparison(
+            before=before,
+            after=after,
+            total=self.total.row(TOTAL, "total", of_total),
+            rows=as_family(self._rows(for_all)),
+            by=self.by,
+            slices=self._slices(of_total),
+            moves=pin_moves(before, after),
+            circumstances=circumstances(before, after),
+            breaks=self.breaks,
+            flaky=self.flaky,
+            cost=Shift(old.cost, new.cost),
+            latency=Shift(old.latency(0.5), new.latency(0.5)),
+            latency_p95=Shift(old.latency(0.95), new.latency(0.95)),
+            only_before=self.unpaired["only_before"],
+            only_after=self.unpaired["only_after"],
+            edited=self.unpaired["edited"],
+            notes=list(self._notes()),
+        )
+
+    def _rows(self, for_all: str) -> Iterator[Row]:
+        for name, flips in self.by_name.items():
+            obstacle = "its definition differs" if name in self.redefined else for_all
+            yield flips.row(name, "judge" if name in self.after.tally.judges else "check", obstacle)
+
+    def _slices(self, obstacle: str) -> list[Row]:
+        if self.slices.keys() == {NO_VALUE}:
+            raise InputError(
+                f"no case of these runs has the field '{self.by}'",
+                hint=f"`evalconf show {self.after.id} --case ID` shows a case's fields; "
+                "write a nested one as customer.plan",
+            )
+        values = sorted(self.slices)
+        return as_family(self.slices[value].row(value, "slice", obstacle) for value in values)
+
+    def _notes(self) -> Iterator[str]:
+        before, after = self.before, self.after
+        if before.id == after.id:
+            yield "Both names mean the same run."
+        for side, run in {"before": before, "after": after}.items():
+            if run.status in ("running", "stopped"):
+                done = f"{run.tally.done:,} of {plural(run.total, 'case')}"
+                yield f"The run {side} did not finish: {done} ran."
+            if run.scope.unlocked:
+                yield f"The run {side} was made with --unlocked."
+            if own := [name for name in definitions(run) if name not in self.by_name]:
+                yield f"Left out, as only the run {side} has it: {', '.join(own)}."
+        if left_out := [name for name in self.redefined if name not in self.in_total]:
+            yield f"Left out of the total, as its definition differs: {', '.join(left_out)}."
+        if self.unpaired:
+            kinds = {"only_before": "only before", "only_after": "only after", "edited": "edited"}
+            parts = [
+                f"{self.unpaired[k]:,} {words}" for k, words in kinds.items() if self.unpaired[k]
+            ]
+            shared = plural(self.total.seen.total(), "case")
+            yield f"Compared on the {shared} that both ran. Left out: {', '.join(parts)}."
+        if before.scope.repeat != after.scope.repeat:
+            yield self._repeats_note()
+
+    def _repeats_note(self) -> str:
+        counts = self.before.scope.repeat, self.after.scope.repeat
+        had = f"The runs had {counts[0]} and {counts[1]} repeats"
+        if shared := shared_repeats(self.before, self.after):
+            first = "the first" if shared == 1 else f"the first {shared}"
+            return f"{had}, so {first} of each case is compared."
+        return f"{had}, and a baseline keeps only the worst. Run with --repeat {max(counts)}."

@@ -1,0 +1,144 @@
+"""What a comparison finds."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from evalconf.lock.moves import Move
+from evalconf.stats.paired import Paired, Verdict
+from evalconf.stats.power import cases_needed, detectable_change
+from evalconf.store.runs import Run
+
+Kind = Literal["total", "check", "judge", "slice"]
+
+
+@dataclass
+class Row:
+    """One line of a comparison: all cases, a check, a judge, or a value of the `by` field."""
+
+    name: str
+    kind: Kind
+    table: Paired
+    errors: int  # cases left out for an error in either run
+    errors_after: int  # of those, the ones with an error in the later run
+    na: int
+    fixed: list[str]  # case ids
+    broken: list[str]
+    p_adjusted: float  # by Holm, among the checks and judges, or among the slices
+    obstacle: str = ""  # why the row is not comparable
+
+    @property
+    def comparable(self) -> bool:
+        return not self.obstacle
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.table.verdict(self.p_adjusted) if self.comparable else "inconclusive"
+
+    def to_json(self) -> dict[str, Any]:
+        unsure = self.comparable and self.verdict == "inconclusive"
+        return {
+            **self.table.to_json(),
+            "verdict": self.verdict,
+            "p_adjusted": self.p_adjusted,
+            "comparable": self.comparable,
+            **({} if self.comparable else {"reason": f"not comparable: {self.obstacle}"}),
+            "passed": {"before": self.table.before.to_json(), "after": self.table.after.to_json()},
+            "errors": self.errors,
+            "errors_after": self.errors_after,
+            "na": self.na,
+            "detectable": detectable_change(self.table) if unsure else None,
+            "cases_needed": cases_needed(self.table) if unsure else None,
+            "broken_cases": self.broken,
+            "fixed_cases": self.fixed,
+        }
+
+
+class Shift(NamedTuple):
+    """A figure in both runs. None where a run does not know it."""
+
+    before: float | None
+    after: float | None
+
+
+@dataclass
+class Comparison:
+    before: Run
+    after: Run
+    total: Row
+    rows: list[Row]  # checks and judges, real changes first
+    by: str | None
+    slices: list[Row]
+    moves: list[Move]  # pins that differ
+    circumstances: list[Move]  # what else differs: tier, address, the model a provider reported
+    # The checks and judges that went from pass to fail, by case, also where it failed already.
+    breaks: dict[str, list[str]]
+    flaky: list[str]
+    cost: Shift  # of one repeat of the paired cases, whoever paid for the responses
+    latency: Shift  # the median, in seconds
+    latency_p95: Shift
+    only_before: int
+    only_after: int
+    edited: int  # the same id, but another case
+    notes: list[str] = field(default_factory=list)  # how the runs were made comparable
+
+    @property
+    def broken(self) -> list[str]:
+        """The cases that passed and now fail."""
+        return self.total.broken
+
+    @property
+    def fixed(self) -> list[str]:
+        return self.total.fixed
+
+    @property
+    def also_broken(self) -> list[str]:
+        """The cases that did not pass before, and in which something that passed now fails."""
+        broken = set(self.broken)
+        return [case_id for case_id in self.breaks if case_id not in broken]
+
+    @property
+    def findings(self) -> list[Row]:
+        """The checks and judges that really changed."""
+        return [row for row in self.rows if row.verdict != "inconclusive"]
+
+    @property
+    def worse_checks(self) -> list[Row]:
+        """All that may block: neither a judge nor the total does."""
+        return [row for row in self.rows if row.kind == "check" and row.verdict == "worse"]
+
+    @property
+    def changed(self) -> list[str]:
+        """The pins that differ, by their first name."""
+        names = (move.path[0] for move in self.moves)
+        return list(dict.fromkeys("dataset" if name == "cases" else name for name in names))
+
+    def to_json(self) -> dict[str, Any]:
+        judges = {
+            row.name: {**row.to_json(), "trust": self.after.trust.get(row.name)}
+            for row in self.rows
+            if row.kind == "judge"
+        }
+        return {
+            "runs": {"before": _identity(self.before), "after": _identity(self.after)},
+            **self.total.to_json(),
+            "checks": {row.name: row.to_json() for row in self.rows if row.kind == "check"},
+            "judges": judges,
+            "by": self.by,
+            "slices": {row.name: row.to_json() for row in self.slices},
+            "changed": self.changed,
+            "pins": [move.to_json() for move in self.moves],
+            "unpinned": [move.to_json() for move in self.circumstances],
+            "flaky": self.flaky,
+            "cost": self.cost._asdict(),
+            "latency": {"median": self.latency._asdict(), "p95": self.latency_p95._asdict()},
+            "unpaired": {
+                "only_before": self.only_before,
+                "only_after": self.only_after,
+                "edited": self.edited,
+            },
+            "notes": self.notes,
+        }
+
+
+def _identity(run: Run) -> dict[str, str]:
+    return {"id": run.id, "suite": run.suite, "target": run.target, "tier": run.tier}
