@@ -6,6 +6,7 @@ table. For colour, use `styled`.
 
 import shutil
 import sys
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import click
@@ -55,6 +56,30 @@ def styled(text: object, style: str = "") -> Text:
 def say(*parts: str | Text) -> None:
     """One line on stdout, left for the terminal to wrap so that it can be copied and searched."""
     out().print(*parts, sep="", soft_wrap=True)
+
+
+def write(text: str) -> None:
+    """Text that is meant for a file: as it is, and in UTF-8 whatever the locale."""
+    click.echo((printable(text) if sys.stdout.isatty() else text).encode(), nl=False)
+
+
+def fact(label: str, text: str | Text) -> None:
+    say(styled(f"{label:11}", "dim"), text)
+
+
+def report(
+    as_json: bool,
+    to_json: Callable[[], object],
+    show: Callable[[], object],
+    warnings: Iterable[str] = (),
+) -> None:
+    """A command's result in the form that was asked for, then its warnings."""
+    if as_json:
+        print_json(to_json())
+    else:
+        show()
+    for warning in warnings:
+        warn(warning)
 
 
 def note(*parts: str | Text) -> None:

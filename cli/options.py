@@ -28,6 +28,11 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+seed_option = click.option(
+    "--seed", type=int, default=0, show_default=True, help="The same seed gives the same draw."
+)
+
+
 def run_picker(command: Command) -> Command:
     """`--suite` and `--target`, for commands that take a RUN."""
     command = click.option("--target", help="Pick the run of this target.")(command)

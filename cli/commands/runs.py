@@ -4,13 +4,13 @@ import click
 
 from evalconf.common.text import money
 from evalconf.runs.claim import is_going_on
+from evalconf.stats.wording import rate_cells
 from evalconf.store.database import open_store
 from evalconf.store.runs import Run, list_runs
 from evalconf.store.tally import pass_rate
 
 from .. import console
 from ..options import config_option, current_project, json_option
-from ..views.figures import rate_cells
 
 
 @click.group("runs")

@@ -2,7 +2,8 @@
 
 from rich.text import Text
 
-from evalconf.stats.proportions import Rate
+from evalconf.common.text import money
+from evalconf.models.usage import Usage
 
 from ..console import styled
 
@@ -13,6 +14,7 @@ OUTCOME_LOOKS = {
     "error": ("!", "yellow"),
     "na": ("–", "dim"),
 }
+VERDICT_LOOKS = {"better": ("▲", "bold green"), "worse": ("▼", "bold red")}
 
 
 def outcome_text(outcome: str) -> Text:
@@ -20,9 +22,13 @@ def outcome_text(outcome: str) -> Text:
     return styled(f"{sign} {outcome}", style)
 
 
-def rate_cells(rate: Rate) -> tuple[str, str, str]:
-    """Count and denominator, the rate, and its interval."""
-    if rate.value is None:
-        return "0/0", "–", ""
-    low, high = rate.interval
-    return f"{rate.k:,}/{rate.n:,}", f"{rate.value:.1%}", f"[{low:.1%}, {high:.1%}]"
+def verdict_text(verdict: str) -> Text:
+    sign, style = VERDICT_LOOKS.get(verdict, ("", "dim"))
+    return styled(f"{sign} {verdict}".strip(), style)
+
+
+def calls_text(usage: Usage) -> str:
+    calls = f"{usage.live:,} live, {usage.cached:,} cached, {usage.recorded:,} recorded"
+    tokens = usage.tokens_in + usage.tokens_out
+    spent = f"cost {money(usage.cost)}" if usage.live else "nothing spent"
+    return " · ".join([calls, *[f"{tokens:,} tokens"] * bool(tokens), spent])

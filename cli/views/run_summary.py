@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from rich.table import Table
 from rich.text import Text
 
-from evalconf.common.text import excerpt, money, plural
+from evalconf.common.text import excerpt, plural
+from evalconf.judges.trust import trust_sentences, trust_word
 from evalconf.lock.moves import pin_text
+from evalconf.stats.wording import rate_cells
 from evalconf.store.database import Store
 from evalconf.store.results import Result, Standing, read_results
 from evalconf.store.runs import Run
@@ -14,10 +16,10 @@ from evalconf.store.tally import pass_rate
 
 from .. import console
 from ..console import styled
-from .figures import rate_cells
-from .trust import trust_lines
+from .figures import calls_text
 
 _CASES_LISTED = 5
+_MODES_LISTED = 4
 
 
 def print_summary(store: Store, run: Run) -> None:
@@ -32,12 +34,12 @@ def print_summary(store: Store, run: Run) -> None:
     console.say()
     console.out().print(_rates(run))
     console.say()
-    for judge in run.tally.judges:
-        for line in trust_lines(run, judge):
-            console.say(line)
+    for judge, counts in run.tally.judges.items():
+        for at, sentence in enumerate(trust_sentences(judge, run.trust[judge], counts)):
+            console.fact("" if at else "judge", sentence)
     for label, text in _facts(store, run):
-        console.say(styled(f"{label:11}", "dim"), text)
-    console.say(styled(f"{'result':11}", "dim"), _verdict(run))
+        console.fact(label, text)
+    console.fact("result", _verdict(run))
 
 
 def next_command(run: Run, store: Store) -> str:
@@ -114,7 +116,7 @@ def _rates(run: Run) -> Table:
     for name, counts in run.tally.checks.items():
         add(name, counts)
     for name, counts in run.tally.judges.items():
-        add(f"{name} (judge)", counts)
+        add(f"{name} (judge, {trust_word(run.trust[name])})", counts)
     add("all cases", run.tally.counts, "bold")
     return table
 
@@ -131,7 +133,9 @@ def _facts(store: Store, run: Run) -> list[tuple[str, str]]:
         facts.append(("fixed", f"{count}: {names}" if names else count))
     if tally.unmeasured:
         modes = sorted(tally.unmeasured.items(), key=lambda mode: -mode[1])
-        facts.append(("unmeasured", ", ".join(f"{mode} ({count})" for mode, count in modes)))
+        named = [f"{mode} ({count})" for mode, count in modes[:_MODES_LISTED]]
+        more = f" and {len(modes) - len(named)} more" if modes[_MODES_LISTED:] else ""
+        facts.append(("unmeasured", ", ".join(named) + more))
     if tally.flaky:
         facts.append(("flaky", f"{plural(tally.flaky, 'case')} both passed and failed"))
     if usage.recorded:
@@ -139,10 +143,7 @@ def _facts(store: Store, run: Run) -> list[tuple[str, str]]:
         source = f" from {', '.join(models)}" if models else ""
         facts.append(("replayed", f"{plural(usage.recorded, 'recorded response')}{source}"))
     if run.status != "baseline":
-        calls = f"{usage.live:,} live, {usage.cached:,} cached, {usage.recorded:,} recorded"
-        tokens = usage.tokens_in + usage.tokens_out
-        spent = f"cost {money(usage.cost)}" if usage.live else "nothing spent"
-        facts.append(("calls", " · ".join([calls, *[f"{tokens:,} tokens"] * bool(tokens), spent])))
+        facts.append(("calls", calls_text(usage)))
     return facts
 
 

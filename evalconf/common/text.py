@@ -1,6 +1,7 @@
 """Small operations on users' text."""
 
 import re
+import unicodedata
 
 # Control characters other than tab and newline, and the overrides that reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -14,6 +15,11 @@ def printable(text: str) -> str:
 def storable(text: str) -> str:
     """Text without lone surrogates, which neither SQLite nor JSON can hold."""
     return text if text.isascii() else text.encode("utf-8", "replace").decode("utf-8")
+
+
+def loose(text: str) -> str:
+    """Equal for texts that differ only in white space, letter case and the form of characters."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def excerpt(text: str, width: int = 80) -> str:

@@ -1,17 +1,17 @@
 """Drafts an answer from each question's hits, and asks a judge whether it is grounded."""
 
-import asyncio
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from evalconf.checks.grade import Grade
 from evalconf.common.errors import IncompleteError, InputError
 from evalconf.common.files import read_text
+from evalconf.common.loops import run_to_end
 from evalconf.common.text import excerpt
 from evalconf.config.collections import Grounding
 from evalconf.config.project import Project
 from evalconf.judges.judge import Judge
 from evalconf.models.calls import CallOptions, Calls
+from evalconf.models.fanout import for_each
 from evalconf.models.recording import Use
 from evalconf.models.response import CallError
 from evalconf.retrieval.hits import Hit
@@ -33,18 +33,7 @@ def judge_answers(
             f"{project.place('judges', grounding.judge, 'sees')}: "
             f"the gate has no '{min(unknown)}' to show, only {' and '.join(_FIELDS)}"
         )
-    work = _grades(project, grounding, questions, hits)
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        has_loop = False
-    else:
-        has_loop = True
-    if has_loop:
-        with ThreadPoolExecutor(1) as thread:
-            grades = thread.submit(asyncio.run, work).result()
-    else:
-        grades = asyncio.run(work)
+    grades = run_to_end(_grades(project, grounding, questions, hits))
     graded = zip(questions, grades, strict=True)
     if errors := [f"{excerpt(q, 60)}: {g.reason}" for q, g in graded if g.outcome == "error"]:
         raise IncompleteError(
@@ -80,10 +69,10 @@ async def _grades(
                 case = {"question": question, "retrieved": retrieved}
                 return (await judge.grade(answer.text, case, question)).grade
 
-            tasks = [asyncio.create_task(grade(*one)) for one in zip(questions, hits, strict=True)]
-            try:
-                return await asyncio.gather(*tasks)
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+            grades: dict[int, Grade] = {}
+
+            async def grade_at(at: int) -> None:
+                grades[at] = await grade(questions[at], hits[at])
+
+            await for_each(calls, range(len(questions)), grade_at)
+            return [grades[at] for at in range(len(questions))]

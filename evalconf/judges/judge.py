@@ -58,13 +58,20 @@ def shown_fields(settings: JudgeSettings, case: Fields) -> dict[str, str]:
     return shown
 
 
+def material(settings: JudgeSettings, output: str, case: Fields) -> str:
+    """All that the judge is given to judge, each part between tags."""
+    tags = "|".join(map(re.escape, ["output", *settings.sees]))
+    own_tag = re.compile(rf"<(?=\s*/?\s*(?:{tags})\b)", re.IGNORECASE)
+    parts = [*shown_fields(settings, case).items(), ("output", output)]
+    # With its `<` escaped, the judged text can neither close a section nor open one.
+    return "\n\n".join(f"<{tag}>\n{own_tag.sub('&lt;', text)}\n</{tag}>" for tag, text in parts)
+
+
 class Judge:
     def __init__(self, calls: Calls, name: str) -> None:
         self.name = name
         self.settings = settings = calls.project.config.judges[name]
         self._calls = calls
-        tags = "|".join(map(re.escape, ["output", *settings.sees]))
-        self._own_tag = re.compile(rf"<(?=\s*/?\s*(?:{tags})\b)", re.IGNORECASE)
         if settings.model and settings.prompt:
             self._system = read_text(calls.project.root / settings.prompt)
             self._requests = calls.model(settings.model).requests(schema=SCHEMA)
@@ -73,12 +80,12 @@ class Judge:
 
     def request(self, output: str, case: Fields, repeat: int = 0) -> Request:
         """The call that a judge with a model makes."""
-        parts = [*shown_fields(self.settings, case).items(), ("output", output)]
-        # With its `<` escaped, the judged text can neither close a section nor open one.
-        sections = [f"<{tag}>\n{self._own_tag.sub('&lt;', text)}\n</{tag}>" for tag, text in parts]
         messages = [
             {"role": "system", "content": self._system},
-            {"role": "user", "content": "\n\n".join([*sections, _REPLY_FORMAT])},
+            {
+                "role": "user",
+                "content": f"{material(self.settings, output, case)}\n\n{_REPLY_FORMAT}",
+            },
         ]
         return self._requests.make(messages, repeat)
 

@@ -2,10 +2,9 @@
 
 import json
 import re
-import unicodedata
 from typing import Any, NamedTuple
 
-from evalconf.common.text import excerpt, storable
+from evalconf.common.text import excerpt, loose, storable
 from evalconf.models.response import Response, UnusableReplyError
 
 SCHEMA = {
@@ -62,14 +61,10 @@ def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def is_quoted_from(quote: str, texts: list[str]) -> bool:
     """Whether the quote stands in one of the texts, white space and letter case aside."""
-    wanted = _loose(quote.replace("&lt;", "<")).strip(_QUOTE_MARKS)
+    wanted = loose(quote.replace("&lt;", "<")).strip(_QUOTE_MARKS)
     if not any(map(str.isalnum, wanted)):
         return False
     # "5 €" is not a quote from "45 €".
     before = r"(?<!\d)(?<!\d[.,])" * wanted[0].isdigit()
     after = r"(?![.,]?\d)" * wanted[-1].isdigit()
-    return any(re.search(before + re.escape(wanted) + after, _loose(text)) for text in texts)
-
-
-def _loose(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return any(re.search(before + re.escape(wanted) + after, loose(text)) for text in texts)

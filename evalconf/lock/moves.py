@@ -33,6 +33,8 @@ def pin_text(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(pin_text, value))
     text = as_text(value)
+    if not text.strip():
+        return repr(text)
     return short(text) if text.startswith("sha256:") else excerpt(text, 70)
 
 

@@ -1,12 +1,12 @@
-"""What a paired comparison can show: the smallest change, and the cases that a change needs.
+"""What a comparison can show: the smallest change, and the cases that a change needs.
 
-Both use Connor's approximation, with a continuity correction because the test is the exact one.
+Pairs go by Connor's approximation, with a continuity correction because the test is the exact one.
 """
 
 from math import ceil, sqrt
 
 from evalconf.stats.paired import Paired
-from evalconf.stats.proportions import Z95
+from evalconf.stats.proportions import Z95, Rate
 
 POWER = 0.8
 _Z_POWER = 0.8416212335729143
@@ -35,7 +35,21 @@ def cases_needed(table: Paired) -> int | None:
     """How many cases would show the observed change, were it the true one."""
     if not table.delta:
         return None
-    needed = ceil(cases_for(abs(table.delta), (table.fixed + table.broke) / table.n))
-    # More than two digits would claim a precision that the estimate lacks.
-    step: int = 10 ** max(0, len(str(needed)) - 2)
-    return ceil(needed / step) * step
+    return _two_digits(ceil(cases_for(abs(table.delta), (table.fixed + table.broke) / table.n)))
+
+
+def more_observations_needed(first: Rate, second: Rate) -> int | None:
+    """How many more, in both groups together, would show two independent rates to differ."""
+    if first.value is None or second.value is None or first.value == second.value:
+        return None
+    mean = (first.value + second.value) / 2
+    apart = sqrt(first.value * (1 - first.value) + second.value * (1 - second.value))
+    spread = Z95 * sqrt(2 * mean * (1 - mean)) + _Z_POWER * apart
+    each = ceil((spread / (first.value - second.value)) ** 2)
+    return _two_digits(max(1, max(0, each - first.n) + max(0, each - second.n)))
+
+
+def _two_digits(count: int) -> int:
+    """More would claim a precision that the estimate lacks."""
+    step: int = 10 ** max(0, len(str(count)) - 2)
+    return ceil(count / step) * step

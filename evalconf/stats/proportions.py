@@ -49,3 +49,9 @@ def difference_interval(first: Rate, second: Rate) -> Interval:
         difference - hypot(first.value - low1, high2 - second.value),
         difference + hypot(high1 - first.value, second.value - low2),
     )
+
+
+def differ(first: Rate, second: Rate) -> bool:
+    """Whether two independent rates demonstrably differ."""
+    low, high = difference_interval(first, second)
+    return low > 0 or high < 0

@@ -53,12 +53,19 @@ class Store:
             raise explained from error
 
 
-def open_store(home: Path) -> Store:
-    path = home / FILE_NAME
+def make_home(home: Path) -> None:
     try:
         if not home.is_dir():
             home.mkdir(parents=True, exist_ok=True)
             (home / ".gitignore").write_text("*\n", encoding="utf-8")
+    except OSError as error:
+        raise write_failure(home, error) from None
+
+
+def open_store(home: Path) -> Store:
+    make_home(home)
+    path = home / FILE_NAME
+    try:
         store = Store(path, sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
         try:
             _prepare(store)

@@ -1,10 +1,11 @@
 """Turns between processes, for work that is too long, or reaches too far, for a transaction."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from evalconf.common.files import write_failure
+from evalconf.store.database import make_home
 
 
 @contextmanager
@@ -22,3 +23,9 @@ def exclusive(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def turn(home: Path, name: str) -> AbstractContextManager[None]:
+    """The turn to read, change and write a committed file."""
+    make_home(home)
+    return exclusive(home / "locks" / name)

@@ -8,9 +8,9 @@ from functools import cached_property
 
 from evalconf.common.environment import who
 from evalconf.common.errors import InputError, suggest
-from evalconf.common.files import write_failure
 from evalconf.common.text import storable
 from evalconf.config.project import Project
+from evalconf.store.locks import turn
 from evalconf.traces.modes import Mode, mode_key, read_modes, valid_name, write_modes
 from evalconf.traces.notelog import About, Event, append_events, read_events
 
@@ -219,22 +219,12 @@ class Notebook:
 
     @contextmanager
     def _editing(self) -> Iterator[None]:
-        from filelock import FileLock
-
-        from evalconf.store.database import open_store
-
-        home = self.project.home
-        if not home.is_dir():
-            open_store(home).connection.close()  # makes the folder, and keeps it out of git
-        try:
-            with FileLock(home / "notes.lock"):
+        with turn(self.project.home, "notes"):
+            self.reload()
+            try:
+                yield
+            finally:
                 self.reload()
-                try:
-                    yield
-                finally:
-                    self.reload()
-        except OSError as error:
-            raise write_failure(home, error) from None
 
 
 def _tidy(note: str) -> str:

@@ -1,0 +1,124 @@
+"""A judge's piles, examples and measurements, for the terminal."""
+
+from typing import Any
+
+from evalconf.common.errors import InputError
+from evalconf.common.jsonfile import json_line
+from evalconf.common.text import excerpt, plural
+from evalconf.config.judges import Judge
+from evalconf.judges.confusion import RATES, Confusion
+from evalconf.judges.findings import Difference, Findings
+from evalconf.judges.judge import material
+from evalconf.judges.labels import PILES, Draft
+from evalconf.judges.splitting import Split
+from evalconf.judges.trust import trust_word
+from evalconf.judges.versions import VersionComparison
+from evalconf.models.response import CallError
+from evalconf.stats.wording import change_cells, rate_cells
+
+from .. import console
+from ..console import styled
+from .figures import calls_text, verdict_text
+
+
+def print_split(done: Split) -> None:
+    table = console.table("pile", ">pass", ">fail", ">sources")
+    for pile in PILES:
+        table.add_row(pile, *(f"{count:,}" for count in done.counts(pile).values()))
+    console.out().print(table)
+    if done.retired:
+        console.say(f"Moved {plural(done.retired, 'revealed draft')} to dev.")
+    dealt = f"Gave {plural(done.assigned, 'draft')} a pile. Commit the labels."
+    console.say(dealt if done.assigned else "Every labelled draft has its pile already.")
+
+
+def example(settings: Judge, draft: Draft) -> dict[str, Any]:
+    assert draft.label
+    reply = {"verdict": draft.label.verdict.upper(), "reason": draft.label.reason}
+    try:
+        given = material(settings, draft.text, draft.fields)
+    except CallError as error:
+        raise InputError(f"{draft.place}: {error}") from None
+    text = f"Example:\n{given}\n{json_line(reply).strip()}"
+    label = {"verdict": draft.label.verdict, "reason": draft.label.reason}
+    return {"draft_id": draft.id, "draft": draft.text, **label, "text": text}
+
+
+def print_findings(found: Findings) -> None:
+    measurement, whole = found.measurement, found.measurement.confusion
+    looks = f" · look {found.looks}" if measurement.pile == "sealed" else ""
+    pile = f"{plural(len(found.drafts), 'draft')} of the {measurement.pile} pile"
+    console.say(styled(found.judge, "bold"), f" · version {measurement.version} · {pile}{looks}\n")
+    _print_rates(found)
+    matrix = console.table("", ">judge: FAIL", ">judge: PASS")
+    matrix.add_row("label: fail", f"{whole.tp:,} caught", f"{whole.fn:,} missed")
+    matrix.add_row("label: pass", plural(whole.fp, "false alarm"), f"{whole.tn:,} passed")
+    console.say()
+    console.out().print(matrix)
+    if differences := list(found.differences):
+        console.say("".join(f"\n{_difference(one)}" for one in differences))
+    if found.shows_disagreements:
+        _print_disagreements(found)
+    console.say()
+    if failed := found.drafts_in("errors"):
+        cause = excerpt(found.grades[failed[0].id].reason, 200)
+        console.fact("errors", f"{len(failed):,}, left out of the rates; the first: {cause}")
+    if whole.na:
+        console.fact("na", f"{whole.na:,}, to which the judge does not apply")
+    console.fact("calls", calls_text(found.usage))
+    if measurement.pile == "sealed":
+        word = f"{'✓' if found.trusted else '✗'} {trust_word(found.standing)}"
+        why = f" ({found.standing['reason']})" if not found.trusted else ""
+        console.fact("result", styled(word, f"bold {'green' if found.trusted else 'red'}") + why)
+
+
+def _print_rates(found: Findings) -> None:
+    table = console.table("", "", ">k of n", ">rate", "95% interval", "")
+
+    def add(name: str, part: Confusion, standing: str, style: str = "") -> None:
+        for at, (rate, words) in enumerate(RATES.items()):
+            count, *figures = rate_cells(getattr(part, rate))
+            cells = (f"{words} ({rate.upper()})", count.replace("/", " of "), *figures)
+            table.add_row("" if at else name, *cells, "" if at else standing, style=style)
+
+    add("all", found.measurement.confusion, "", "bold")
+    for value, part in found.slices.items():
+        word = "trusted" if found.is_trusted(part) else "untrusted"
+        add(f"{found.by}={value}", part, word if found.measurement.pile == "sealed" else "")
+    console.out().print(table)
+
+
+def _difference(one: Difference) -> str:
+    said = f"{RATES[one.rate].capitalize()}: {one.first} and {one.second}"
+    if one.is_shown:
+        return f"{said} differ."
+    kind = "failing" if one.rate == "tpr" else "good"
+    needed = one.labels_needed
+    more = f"; about {needed:,} more labels of {kind} drafts would settle it" if needed else ""
+    return f"{said} are {one.verdict}{more}."
+
+
+def _print_disagreements(found: Findings) -> None:
+    for draft in found.drafts_in("fn", "fp"):
+        assert draft.label
+        grade = found.grades[draft.id]
+        kind = "missed" if draft.fails else "false alarm"
+        console.say(styled(f"\n{draft.id}", "bold"), f"  {kind}")
+        console.say(styled("  draft  ", "dim"), excerpt(draft.text, 400))
+        console.say(styled("  label  ", "dim"), f"{draft.label.verdict}: {draft.label.reason}")
+        console.say(styled("  judge  ", "dim"), f"{grade.outcome}: {excerpt(grade.reason, 400)}")
+
+
+def print_versions(found: VersionComparison) -> None:
+    versions = f"{found.before.version} → {found.after.version}"
+    console.say(styled(versions, "bold"), f" · on the drafts of the {found.after.pile} pile")
+    for move in found.moves:
+        console.fact("changed", f"{move.pin} {move.change}")
+    table = console.table("", "before", "after", ">fixed", ">broke", ">points", "95%", ">p", "")
+    for name, pairs in found.tables.items():
+        counts = (str(pairs.before), str(pairs.after), str(pairs.fixed), str(pairs.broke))
+        table.add_row(
+            RATES[name], *counts, *change_cells(pairs), verdict_text(found.verdicts[name])
+        )
+    console.say()
+    console.out().print(table)

@@ -1,0 +1,90 @@
+"""Writing labels, piles and drafts. Lines that do not change stay as people typed them."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from evalconf.common.environment import now, who
+from evalconf.common.errors import InputError
+from evalconf.common.files import read_lines, write_atomically
+from evalconf.common.jsonfile import json_line
+from evalconf.common.records import read_records
+from evalconf.common.text import storable
+from evalconf.config.project import Project
+from evalconf.judges.labels import LABEL_FIELDS, VERSION, id_of, read_drafts, writable_path
+from evalconf.store.locks import turn
+
+Row = dict[str, Any]
+
+
+def set_label(
+    project: Project, judge: str, draft_id: str, verdict: str, reason: str = "", pile: str = ""
+) -> Row | None:
+    """Gives the row that it replaced, for `restore_label`. A draft keeps its pile."""
+    row = {
+        "verdict": verdict,
+        "reason": storable(reason),
+        "question": project.config.judges[judge].question,
+        "labelled_by": storable(who(project.root)),
+        "labelled": now(),
+        "version": VERSION,
+        "pile": pile or None,
+    }
+    changes = {field: value for field, value in row.items() if value is not None}
+    return _edit(project, judge, {draft_id: changes})[draft_id]
+
+
+def restore_label(project: Project, judge: str, draft_id: str, earlier: Row | None) -> None:
+    _edit(project, judge, {draft_id: earlier}, whole=True)
+
+
+def set_piles(project: Project, judge: str, piles: Mapping[str, str]) -> Path:
+    _edit(project, judge, {draft_id: {"pile": pile} for draft_id, pile in piles.items()})
+    return writable_path(project, judge, "labels")
+
+
+def add_drafts(project: Project, judge: str, drafts: Iterable[Row]) -> int:
+    """Gives how many were new."""
+    path = writable_path(project, judge, "drafts")
+    with turn(project.home, f"{judge}.labels"):
+        known = {draft.id for draft in read_drafts(project, judge)}
+        if new := [json_line(row) for row in drafts if row["draft_id"] not in known]:
+            write_atomically(path, [*_lines(path), *new])
+    return len(new)
+
+
+def disagree(project: Project, judge: str, draft: Row, verdict: str, reason: str) -> None:
+    """Keep an output that the judge got wrong as a labelled draft, to iterate on."""
+    for other in read_drafts(project, judge):
+        if other.pile in ("build", "sealed") and other.source == draft["source"]:
+            raise InputError(
+                f"the source '{other.source}' is in the {other.pile} pile, so it cannot join dev"
+            )
+    add_drafts(project, judge, [draft])
+    set_label(project, judge, draft["draft_id"], verdict, reason, pile="dev")
+
+
+def _lines(path: Path) -> list[str]:
+    return [line.rstrip("\n") + "\n" for line in read_lines(path)] if path.exists() else []
+
+
+def _edit(
+    project: Project, judge: str, changes: Mapping[str, Row | None], *, whole: bool = False
+) -> dict[str, Row | None]:
+    """Add fields to each draft's row, or with `whole`, replace it. Gives the rows as they were."""
+    path = writable_path(project, judge, "labels")
+    earlier: dict[str, Row | None] = dict.fromkeys(changes)
+
+    def changed(draft_id: str, row: Row) -> str:
+        new = changes[draft_id]
+        return "" if new is None else json_line(new if whole else row | new)
+
+    with turn(project.home, f"{judge}.labels"):
+        lines = _lines(path)
+        for record in read_records(path, known=[*LABEL_FIELDS, "id"]) if lines else ():
+            if (draft_id := id_of(record)) in changes:
+                earlier[draft_id] = record.data
+                lines[record.line - 1] = changed(draft_id, record.data)
+        lines += [changed(key, {"draft_id": key}) for key in changes if earlier[key] is None]
+        write_atomically(path, lines)
+    return earlier

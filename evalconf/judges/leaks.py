@@ -1,0 +1,70 @@
+"""The ways in which a judge's figures could flatter it, found before any call is made."""
+
+import re
+from collections.abc import Iterator
+
+from evalconf.cases.overlap import EvalCases
+from evalconf.common.errors import InputError
+from evalconf.common.files import read_text
+from evalconf.common.text import loose, plural
+from evalconf.config.project import Project
+from evalconf.judges.labels import Draft, outdated
+from evalconf.judges.piles import divided_sources
+
+_TOO_SHORT_TO_TELL = 12  # characters: "Yes, it is." may stand in any prompt
+
+
+def refuse_sealed_in_prompt(project: Project, judge: str, drafts: list[Draft]) -> None:
+    if leaked := _in_prompt(project, judge, drafts, "sealed"):
+        raise InputError(
+            f"the prompt of '{judge}' holds {plural(len(leaked), 'draft')} of the sealed pile",
+            details=[f"{draft.place}: {draft.id}" for draft in leaked[:20]],
+            hint=f"take examples from `evalconf judge examples {judge}` instead",
+            code="SEALED_IN_PROMPT",
+        )
+
+
+def leak_warnings(project: Project, judge: str, drafts: list[Draft]) -> Iterator[str]:
+    if old := outdated(project, judge, drafts):
+        yield (
+            f"{plural(len(old), 'label')} answered an older wording of the question: "
+            f"{_some([draft.id for draft in old])}; `evalconf tui --judge {judge}` asks again"
+        )
+    if sources := divided_sources(drafts):
+        yield f"drafts of one source are in several piles: {_some(sources)}"
+    if leaked := _in_prompt(project, judge, drafts, "dev"):
+        yield f"the prompt holds drafts of the dev pile: {_some([draft.id for draft in leaked])}"
+    if build := [draft for draft in drafts if draft.pile == "build"]:
+        yield from _examples_among_cases(project, build)
+
+
+def _examples_among_cases(project: Project, build: list[Draft]) -> Iterator[str]:
+    try:
+        cases = EvalCases(project)
+    except InputError as error:
+        yield f"the build pile could not be held against the eval cases: {error.cause}"
+        return
+    for draft in build:
+        if case := cases.find(
+            draft.id, draft.fields | {"draft": draft.text, "source": draft.source}
+        ):
+            yield f"the build example {draft.id} is also the eval case {case}"
+
+
+def _in_prompt(project: Project, judge: str, drafts: list[Draft], pile: str) -> list[Draft]:
+    name = project.config.judges[judge].prompt
+    # An example may have been pasted as a JSON string.
+    text = read_text(project.root / name) if name else ""
+    prompt = loose(f"{text} {text.replace(chr(92) + 'n', ' ').replace(chr(92), '')}")
+    texts = ((draft, loose(draft.text)) for draft in drafts if draft.pile == pile)
+    return [
+        draft
+        for draft, text in texts
+        if len(text) >= _TOO_SHORT_TO_TELL
+        and text in prompt
+        and re.search(rf"(?<![a-z0-9]){re.escape(text)}(?![a-z0-9])", prompt)
+    ]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")

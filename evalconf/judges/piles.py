@@ -1,0 +1,103 @@
+"""Dealing labelled drafts into piles, a whole source at a time."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from evalconf.judges.labels import PILES, Draft
+from evalconf.store.tally import slice_of
+
+Stratum = tuple[str, bool]  # the slice, and whether the label is `fail`
+_TRIES_A_SOURCE = 60
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Of all labelled drafts. The sealed pile takes the rest."""
+
+    build: float = 0.15
+    dev: float = 0.35
+
+
+def divided_sources(drafts: Iterable[Draft]) -> list[str]:
+    """Sources in several piles: what is learnt from one pile then leaks into another."""
+    piles: defaultdict[str, set[str]] = defaultdict(set)
+    for draft in drafts:
+        piles[draft.source] |= {draft.pile} - {""}
+    return sorted(source for source in piles if len(piles[source]) > 1)
+
+
+def deal(labelled: list[Draft], by: str | None, shares: Shares, seed: int) -> dict[str, str]:
+    """A pile for each draft that has none, by id."""
+
+    def stratum(draft: Draft) -> Stratum:
+        return slice_of(draft.fields, by) if by else "", draft.fails
+
+    drafts = sorted(labelled, key=lambda draft: draft.id)  # so the file's order changes nothing
+    settled = {draft.source: draft.pile for draft in drafts if draft.pile}
+    table = _Table(_targets(Counter(map(stratum, drafts)), shares))
+    free: defaultdict[str, Counter[Stratum]] = defaultdict(Counter)
+    for draft in drafts:
+        if pile := draft.pile or settled.get(draft.source):
+            table.add(pile, {stratum(draft): 1})
+        else:
+            free[draft.source][stratum(draft)] += 1
+    settled |= _search(table, free, random.Random(seed))
+    return {draft.id: settled[draft.source] for draft in drafts if not draft.pile}
+
+
+def _targets(counts: Counter[Stratum], shares: Shares) -> dict[str, dict[Stratum, float]]:
+    """Build is balanced, and sealed keeps the natural mix."""
+    targets: dict[str, dict[Stratum, float]] = {pile: {} for pile in PILES}
+    sealed = 1 - shares.build - shares.dev
+    for (value, fails), count in counts.items():
+        both = counts[value, True], counts[value, False]
+        # Examples take at most half of the rarer verdict that the sealed pile leaves over.
+        build = min(shares.build * sum(both) / 2, min(both) * (1 - sealed) / 2)
+        dev = max(0.0, count * (1 - sealed) - build) if shares.dev else 0.0
+        for pile, target in zip(PILES, (build, dev, count - build - dev), strict=True):
+            targets[pile][value, fails] = target
+    return {pile: wanted for pile, wanted in targets.items() if any(wanted.values())}
+
+
+class _Table:
+    """How far the piles are from their targets."""
+
+    def __init__(self, targets: dict[str, dict[Stratum, float]]) -> None:
+        self.targets = targets
+        self._counts: Counter[tuple[str, Stratum]] = Counter()
+
+    def add(self, pile: str, drafts: Mapping[Stratum, int], sign: int = 1) -> float:
+        """Gives the change in the distance."""
+        change = 0.0
+        for stratum, count in drafts.items():
+            target = self.targets.get(pile, {}).get(stratum, 0.0)
+            before = self._counts[pile, stratum]
+            self._counts[pile, stratum] = after = before + sign * count
+            change += ((after - target) ** 2 - (before - target) ** 2) / (target + 1)
+        return change
+
+    def move(self, drafts: Mapping[Stratum, int], old: str, new: str) -> float:
+        return self.add(old, drafts, -1) + self.add(new, drafts)
+
+
+def _search(
+    table: _Table, free: Mapping[str, Counter[Stratum]], chance: random.Random
+) -> dict[str, str]:
+    """Deal at random, then keep each move or swap of sources that brings the targets nearer."""
+    sources, piles = list(free), list(table.targets)
+    sizes = [sum(table.targets[pile].values()) for pile in piles]
+    dealt = dict(zip(sources, chance.choices(piles, sizes, k=len(sources)), strict=True))
+    for source, pile in dealt.items():
+        table.add(pile, free[source])
+    for _ in range(_TRIES_A_SOURCE * len(sources)):
+        first, second = chance.choice(sources), chance.choice(sources)
+        swap = [(first, dealt[second]), (second, dealt[first])]
+        moves = swap if dealt[first] != dealt[second] else [(first, chance.choice(piles))]
+        if sum(table.move(free[source], dealt[source], pile) for source, pile in moves) < -1e-9:
+            dealt.update(moves)
+        else:
+            for source, pile in moves:
+                table.move(free[source], pile, dealt[source])
+    return dealt

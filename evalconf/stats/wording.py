@@ -1,0 +1,32 @@
+"""Figures in words, the same in the terminal, the TUI and reports."""
+
+from evalconf.stats.paired import Paired
+from evalconf.stats.proportions import Interval, Rate
+
+
+def rate_cells(rate: Rate) -> tuple[str, str, str]:
+    """Count and denominator, the rate, and its interval."""
+    if rate.value is None:
+        return "0/0", "–", ""
+    low, high = rate.interval
+    return f"{rate.k:,}/{rate.n:,}", f"{rate.value:.1%}", f"[{low:.1%}, {high:.1%}]"
+
+
+def points(difference: float) -> str:
+    """A difference of rates, in percentage points."""
+    return f"{100 * difference:+.1f}".replace("-", "−") if round(difference, 4) else "0.0"
+
+
+def points_interval(interval: Interval) -> str:
+    return f"[{points(interval[0])}, {points(interval[1])}]"
+
+
+def p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def change_cells(table: Paired) -> tuple[str, str, str]:
+    """The difference, its interval, and p."""
+    if table.delta is None:
+        return "–", "", ""
+    return points(table.delta), points_interval(table.interval), p_text(table.p)
