@@ -7,6 +7,7 @@ table. For colour, use `styled`.
 import shutil
 import sys
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,6 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from evalconf.common.errors import EvalconfError
+from evalconf.common.files import write_atomically
 from evalconf.common.jsonfile import json_page
 from evalconf.common.text import printable
 
@@ -63,6 +65,18 @@ def write(text: str) -> None:
     click.echo((printable(text) if sys.stdout.isatty() else text).encode(), nl=False)
 
 
+def deliver(parts: Iterable[str], file: Path | None, as_json: bool, about: dict[str, Any]) -> None:
+    """A document, into a file or onto stdout. With --json, stdout tells of it or holds it."""
+    if file is not None and str(file) != "-":
+        write_atomically(file, parts)
+        report(as_json, lambda: about | {"path": str(file)}, lambda: note(f"Wrote {file}"))
+    elif as_json:
+        print_json(about | {"content": "".join(parts)})
+    else:
+        for part in parts:
+            write(part)
+
+
 def fact(label: str, text: str | Text) -> None:
     say(styled(f"{label:11}", "dim"), text)
 
@@ -107,6 +121,13 @@ def table(*headers: str) -> Table:
         justify: Any = "right" if header.startswith(">") else "left"
         made.add_column(header.removeprefix(">"), justify=justify, overflow="fold")
     return made
+
+
+def tables(*shown: Table) -> None:
+    for at, one in enumerate(shown):
+        if at:
+            say()
+        out().print(one)
 
 
 def print_json(value: object) -> None:

@@ -28,6 +28,33 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
+def assignments(given: tuple[str, ...], example: str) -> list[tuple[str, str]]:
+    parts = [one.partition("=") for one in given]
+    for name, equals, value in parts:
+        if not name.strip() or not equals:
+            raise click.BadParameter(f"'{name}{equals}{value}' must look like {example}")
+    return [(name.strip(), value.strip()) for name, _, value in parts]
+
+
+def _where(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for field, value in assignments(given, "customer.plan=Pro"):
+        where.setdefault(field, []).append(value)
+    return where
+
+
+where_option = click.option(
+    "--where", multiple=True, metavar="FIELD=VALUE", callback=_where, help="Only where this holds."
+)
+output_option = click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write to this file, not to stdout.",
+)
+common_option = click.option(
+    "--common", is_flag=True, help="Across datasets, compare the cases that are identical in both."
+)
 seed_option = click.option(
     "--seed", type=int, default=0, show_default=True, help="The same seed gives the same draw."
 )

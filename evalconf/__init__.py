@@ -1,3 +1,23 @@
-"""Pinned LLM evals. What this module exports is the public API; all else is internal."""
+"""Pinned LLM evals that tell change from noise, and a quality gate for knowledge bases.
+
+What this module exports is the whole Python API. Every other module is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from evalconf.common.errors import EvalconfError
+
+if TYPE_CHECKING:
+    from evalconf.api import compare, promote, run, search
 
 __version__ = "0.1.0"
+__all__ = ["EvalconfError", "__version__", "compare", "promote", "run", "search"]
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, because every command starts by importing this module."""
+    if name not in __all__:
+        raise AttributeError(f"module 'evalconf' has no attribute '{name}'")
+    from evalconf import api
+
+    return getattr(api, name)

@@ -1,34 +1,30 @@
 """`evalconf run`."""
 
 import asyncio
+import os
 import re
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from evalconf.config.project import Project
-from evalconf.models.calls import DEFAULT_CONCURRENCY, CallOptions
+from evalconf.models.calls import CallOptions
 from evalconf.runs.plan import Plan, Selection, plan_resumption, plan_runs
 from evalconf.runs.runner import Batch, execute
 from evalconf.store.database import Store, open_store
 from evalconf.store.runs import Run
 
 from .. import console
-from ..options import config_option, current_project, json_option
+from ..call_options import call_options, chosen_calls, record_option
+from ..options import config_option, current_project, json_option, where_option
 from ..views.progress import progress
 from ..views.run_summary import next_command, print_summary
 
-
-def _where(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
-    where: dict[str, list[str]] = {}
-    for condition in given:
-        field, equals, value = condition.partition("=")
-        if not field or not equals:
-            raise click.BadParameter(f"'{condition}' must look like customer.plan=Pro")
-        where.setdefault(field.strip(), []).append(value.strip())
-    return where
+if TYPE_CHECKING:
+    from evalconf.comparison.values import Comparison
 
 
 def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[int, int] | None:
@@ -45,19 +41,10 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
 @click.option("--suite", "suites", multiple=True, help="Run this suite, not the tier's.")
 @click.option("--target", "targets", multiple=True, help="Run this target. Give two to compare.")
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Run only this case.")
-@click.option(
-    "--where", multiple=True, metavar="FIELD=VALUE", callback=_where, help="Run only such cases."
-)
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 10_000),
-    metavar="N",
-    help=f"The most calls in flight.  [default: {DEFAULT_CONCURRENCY}]",
-)
+@where_option
 @click.option("--repeat", type=click.IntRange(1), metavar="N", help="Run each case N times.")
-@click.option("--no-cache", is_flag=True, help="Ignore the cache and recordings.")
-@click.option("--offline", is_flag=True, help="Make no call: a response not stored is an error.")
-@click.option("--record", is_flag=True, help="Write the responses used to a file to commit.")
+@call_options
+@record_option
 @click.option("--unlocked", is_flag=True, help="Run despite a missing or stale lock.")
 @click.option("--dry-run", is_flag=True, help="Show the calls, tokens and cost, and run nothing.")
 @click.option(
@@ -65,9 +52,6 @@ def _shard(_: click.Context, __: click.Parameter, given: str | None) -> tuple[in
     type=click.FloatRange(0, min_open=True),
     metavar="N",
     help="With --dry-run, project the monthly cost.",
-)
-@click.option(
-    "--budget", type=click.FloatRange(0), metavar="USD", help="Stop before spending more."
 )
 @click.option(
     "--resume", is_flag=True, help="Finish the last unfinished run, and retry its errors."
@@ -92,25 +76,25 @@ def command(as_json: bool, **flags: Any) -> None:
       evalconf run --target old --target new --where customer.locale=de
     """
     _refuse_contradictions(flags)
+    options = chosen_calls(flags)
     project = current_project(check_files=True)
     selection = Selection(**{name: flags[name] for name in Selection.__dataclass_fields__})
-    options = CallOptions(
-        flags["concurrency"] or DEFAULT_CONCURRENCY,
-        *(flags[name] for name in ("no_cache", "offline", "record", "budget")),
-    )
     plans = [] if flags["resume"] else plan_runs(project, selection)
     with open_store(project.home) as store:
         plans = plans or plan_resumption(project, store, selection)
         if flags["dry_run"]:
             return _dry_run(project, store, plans, options, flags["runs_per_day"], as_json)
         batch = _execute(project, store, plans, options, flags)
-        _print(store, batch, as_json)
+        comparisons = _between_targets(store, batch)
+        _print(store, batch, comparisons, as_json)
+        if flags["junit"] or os.environ.get("GITHUB_STEP_SUMMARY"):
+            from ..ci import leave_reports
+
+            leave_reports(project, store, batch.runs, comparisons, flags["junit"])
     sys.exit(batch.exit_code)
 
 
 def _refuse_contradictions(flags: dict[str, Any]) -> None:
-    if flags["offline"] and flags["no_cache"]:
-        raise click.UsageError("--offline with --no-cache leaves no way to get a response")
     if flags["runs_per_day"] and not flags["dry_run"]:
         raise click.UsageError("--runs-per-day goes with --dry-run")
     if flags["resume"] and flags["dry_run"]:
@@ -120,13 +104,18 @@ def _refuse_contradictions(flags: dict[str, Any]) -> None:
 def _execute(
     project: Project, store: Store, plans: list[Plan], options: CallOptions, flags: dict[str, Any]
 ) -> Batch:
-    with progress() as report:
+    functions = None
+    if flags["dask"]:
+        from evalconf.runs.cluster import ClusterFunctions
+
+        functions = ClusterFunctions(project, flags["dask"])
+    with progress() as report, redirect_stdout(sys.stderr):  # users' functions may print
 
         def on_progress(run: Run) -> None:
             report(f"{run.suite} · {run.target}", run.tally.done, run.total)
 
         try:
-            return asyncio.run(execute(project, store, plans, options, on_progress))
+            return asyncio.run(execute(project, store, plans, options, on_progress, functions))
         except KeyboardInterrupt:
             console.hint("what has run is stored; `evalconf run --resume` finishes the rest")
             raise
@@ -153,16 +142,29 @@ def _dry_run(
         print_estimate(found, runs_a_day)
 
 
-def _print(store: Store, batch: Batch, as_json: bool) -> None:
+def _between_targets(store: Store, batch: Batch) -> list["Comparison"]:
+    if batch.stopped_by or len({run.suite for run in batch.runs}) == len(batch.runs):
+        return []
+    from evalconf.comparison.compare import compare_targets
+
+    return compare_targets(store, batch.runs)
+
+
+def _print(store: Store, batch: Batch, comparisons: list["Comparison"], as_json: bool) -> None:
     stop = batch.stopped_by
     if as_json:
-        body = {"runs": [run.to_json() for run in batch.runs], "warnings": batch.warnings}
-        console.print_json(body | (stop.to_json() if stop else {}))
+        compared = [comparison.to_json() for comparison in comparisons]
+        console.print_json({**batch.to_json(), "comparisons": compared})
     else:
         for at, run in enumerate(run for run in batch.runs if run.tally.done or not stop):
             if at:
                 console.say()
             print_summary(store, run)
+        for comparison in comparisons:
+            from ..views.comparison import print_comparison
+
+            console.say()
+            print_comparison(store, comparison)
     for file, count in batch.recorded.items():
         console.note(f"Recorded {count:,} responses in {file}")
     for warning in batch.warnings:

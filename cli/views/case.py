@@ -6,7 +6,8 @@ from textwrap import indent
 from evalconf.common.fields import as_text
 from evalconf.common.jsonfile import json_page
 from evalconf.common.text import excerpt, money
-from evalconf.store.results import Result, Standing
+from evalconf.runs.wording import standing_word
+from evalconf.store.results import Result
 
 from .. import console
 from ..console import styled
@@ -14,8 +15,7 @@ from .figures import outcome_text
 
 
 def _tags(result: Result) -> str:
-    said_by_outcome = result.standing in (Standing.ERROR, Standing.FINE)
-    tags = [] if said_by_outcome else [result.standing.name.lower()]
+    tags = [word] if (word := standing_word(result)) else []
     tags += ["flaky"] * result.flaky + ["truncated"] * result.truncated
     return f"  ({', '.join(tags)})" if tags else ""
 

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from evalconf.common.text import money
-from evalconf.models.usage import Usage
+from evalconf.common.text import excerpt
 
+from .. import console
 from ..console import styled
 
 # A sign and a word go with each colour, so that no meaning rests on colour alone.
@@ -27,8 +27,7 @@ def verdict_text(verdict: str) -> Text:
     return styled(f"{sign} {verdict}".strip(), style)
 
 
-def calls_text(usage: Usage) -> str:
-    calls = f"{usage.live:,} live, {usage.cached:,} cached, {usage.recorded:,} recorded"
-    tokens = usage.tokens_in + usage.tokens_out
-    spent = f"cost {money(usage.cost)}" if usage.live else "nothing spent"
-    return " · ".join([calls, *[f"{tokens:,} tokens"] * bool(tokens), spent])
+def print_reason(case_id: str, reason: str) -> None:
+    """One line: cut to fit a terminal, but left whole in a log."""
+    line, out = styled(f"  {case_id}  ", "bold") + styled(excerpt(reason, 300)), console.out()
+    out.print(line, no_wrap=True, overflow="ellipsis", soft_wrap=not out.is_terminal)

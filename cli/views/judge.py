@@ -14,11 +14,12 @@ from evalconf.judges.splitting import Split
 from evalconf.judges.trust import trust_word
 from evalconf.judges.versions import VersionComparison
 from evalconf.models.response import CallError
+from evalconf.runs.wording import calls_text
 from evalconf.stats.wording import change_cells, rate_cells
 
 from .. import console
 from ..console import styled
-from .figures import calls_text, verdict_text
+from .figures import verdict_text
 
 
 def print_split(done: Split) -> None:

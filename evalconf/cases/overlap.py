@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from evalconf.cases.case import inputs_of
 from evalconf.cases.dataset import Dataset
+from evalconf.cases.sources import has_cases
 from evalconf.common.fields import as_text, lookup
 from evalconf.common.text import loose
 from evalconf.config.project import Project
@@ -13,6 +15,7 @@ from evalconf.config.project import Project
 # In "Vorfall T-48213, 2026-03-09" the ticket's id names one situation, and the date does not.
 _ID_IN_TEXT = re.compile(r"\b(?!\d{4}-\d\d-\d\d\b)(?=[\w-]*\d)\w[\w-]{3,}")
 _DISTINCTIVE_CHARACTERS = 30
+FROM_TRACE = "trace-"  # begins the id of a case that was made from a trace
 
 
 class EvalCases:
@@ -20,21 +23,34 @@ class EvalCases:
 
     def __init__(self, project: Project) -> None:
         self._by_name: dict[str, str] = {}
-        self._by_text: dict[str, str] = {}
-        for suite in project.config.suites:
+        self._by_draft: dict[str, str] = {}
+        self.situations: dict[str, str] = {}  # each case, by what it is about
+        for suite in filter(partial(has_cases, project), project.config.suites):
             for case in Dataset(project, suite):
                 label, source = f"{case.id} of '{suite}'", as_text(case.data.get("source", ""))
                 inputs = inputs_of(case.data)
-                names = [case.id, source, *_ID_IN_TEXT.findall(source), *_own_ids(inputs)]
-                self._by_name |= dict.fromkeys(filter(None, names), label)
-                self._by_text |= dict.fromkeys(_long_texts(inputs), label)
+                names = [case.id.removeprefix(FROM_TRACE), source, *_ID_IN_TEXT.findall(source)]
+                self._by_name |= dict.fromkeys(filter(None, [*names, *_own_ids(inputs)]), label)
+                self._by_draft[_draft(inputs)] = self.situations[situation(inputs)] = label
+        self._by_draft.pop("", None)
+        self.situations.pop("", None)
 
     def find(self, record_id: str, record: Mapping[str, Any]) -> str | None:
         """The case that stands for the same situation, as `ID of 'SUITE'`."""
         names = [record_id, as_text(record.get("source") or ""), *_own_ids(record)]
-        by_name = (self._by_name.get(name) for name in names)
-        by_text = (self._by_text.get(text) for text in _long_texts(record))
-        return next(filter(None, by_name), None) or next(filter(None, by_text), None)
+        if named := next(filter(None, map(self._by_name.get, names)), None):
+            return named
+        about = situation(record)
+        return self.situations.get(about) if about else self._by_draft.get(_draft(record))
+
+
+def situation(record: Mapping[str, Any]) -> str:
+    """What was asked, as one text. Empty where the record has only short fields."""
+    return " ".join(sorted(set(_long_texts(record))))
+
+
+def _draft(record: Mapping[str, Any]) -> str:
+    return loose(as_text(record.get("draft") or ""))
 
 
 def _own_ids(record: Mapping[str, Any]) -> list[str]:
@@ -43,9 +59,9 @@ def _own_ids(record: Mapping[str, Any]) -> list[str]:
 
 
 def _long_texts(record: Mapping[str, Any]) -> Iterator[str]:
-    """Passages and a customer's details are shared by unrelated cases, so they say nothing."""
+    """Unrelated cases share passages and customers, and a draft is no part of the question."""
     for field, value in record.items():
-        if field in ("retrieved", "customer", "subject"):
+        if field in ("retrieved", "customer", "draft", "sent", "source", "created"):
             continue
         if isinstance(value, dict):
             yield from _long_texts(value)

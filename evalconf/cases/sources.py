@@ -17,7 +17,7 @@ _TEMPLATE_CODE = re.compile(r"\{[{%](.*?)[%}]\}", re.DOTALL)
 _TOP_NAME = re.compile(r"(?<![\w.'\"])[^\W\d]\w*")
 
 
-def _fixed_part(project: Project, pattern: str) -> Path:
+def fixed_part(project: Project, pattern: str) -> Path:
     if (project.root / pattern).exists():
         return project.root / pattern
     parts = takewhile(lambda part: not _WILDCARD.search(part), Path(pattern).parts)
@@ -27,7 +27,7 @@ def _fixed_part(project: Project, pattern: str) -> Path:
 def case_files(project: Project, suite: str) -> list[Path]:
     files: list[Path] = []
     for pattern in project.config.suites[suite].cases:
-        base = _fixed_part(project, pattern)
+        base = fixed_part(project, pattern)
         if base.is_file():
             files.append(base)
             continue
@@ -50,12 +50,20 @@ def case_files(project: Project, suite: str) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def has_cases(project: Project, suite: str) -> bool:
+    """False for a suite that waits for its first case."""
+    try:
+        return any(path.stat().st_size for path in case_files(project, suite))
+    except InputError:
+        return False
+
+
 def case_roots(project: Project, suite: str) -> list[Path]:
     """The folders that a path in a case is tried against."""
     settings = project.config.suites[suite]
     if settings.root is not None:
         return [project.root / settings.root]
-    base = _fixed_part(project, settings.cases[0])
+    base = fixed_part(project, settings.cases[0])
     # `x/*.json` and `x/cases/*.json` can both mean x.
     return [base.parent] if base == project.root / settings.cases[0] else [base, base.parent]
 

@@ -1,6 +1,6 @@
 """Reading a case's fields by dotted path, such as `ticket.customer.plan`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import orjson
@@ -27,6 +27,15 @@ def assign(data: dict[str, Any], path: str, value: Any) -> None:
             data[part] = {}
         data = data[part]
     data[last] = value
+
+
+def leaves(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value that is no mapping, under its dotted path."""
+    for key, value in data.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
 
 
 def as_text(value: Any) -> str:

@@ -91,12 +91,17 @@ def write_failure(path: Path, error: OSError) -> IncompleteError:
 
 def write_atomically(path: Path, content: str | Iterable[str]) -> None:
     """Replace a file in one step, so that a crash leaves the old content or the new."""
+    parts = [content] if isinstance(content, str) else content
+    if path.exists() and not (path.is_file() or path.is_dir()):  # such as /dev/stdout
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+        return
     path = path.resolve()  # write through a link, rather than replace it
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("x", encoding="utf-8", newline="") as file:
-            file.writelines([content] if isinstance(content, str) else content)
+            file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
         if path.exists():
@@ -107,6 +112,15 @@ def write_atomically(path: Path, content: str | Iterable[str]) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+
+
+def lines_of(path: Path) -> list[str]:
+    """A file's lines, each with its line end. A file that is not there yet has none."""
+    return [line.rstrip("\n") + "\n" for line in read_lines(path)] if path.exists() else []
+
+
+def append_lines(path: Path, lines: Iterable[str]) -> None:
+    write_atomically(path, [*lines_of(path), *lines])
 
 
 def is_inside(path: Path, folder: Path) -> bool:

@@ -47,9 +47,9 @@ class Functions:
         self._watching = False
         self._waking = False
 
-    def load(self, reference: str) -> None:
+    def load(self, reference: str, source: str | None = None) -> None:
         """Import a function now, so that a broken file is reported before any case runs."""
-        function = load_function(self.root, reference)
+        function = load_function(self.root, reference, source)
         self._loaded[reference] = (function, inspect.iscoroutinefunction(function))
 
     async def call(self, reference: str, *arguments: Any, seconds: float) -> Any:

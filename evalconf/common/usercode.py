@@ -1,6 +1,7 @@
 """Loading the Python that evals.yaml names as `path/to/file.py:function`."""
 
 import sys
+import threading
 import traceback
 from collections.abc import Callable
 from hashlib import sha256
@@ -13,6 +14,7 @@ from evalconf.common.files import read_text, shown
 from evalconf.common.text import excerpt, storable
 
 _loaded: dict[Path, tuple[str, ModuleType]] = {}
+_loading = threading.RLock()
 
 
 def split_reference(reference: str) -> tuple[str, str]:
@@ -21,9 +23,12 @@ def split_reference(reference: str) -> tuple[str, str]:
     return file, name
 
 
-def load_function(root: Path, reference: str) -> Callable[..., Any]:
+def load_function(root: Path, reference: str, source: str | None = None) -> Callable[..., Any]:
+    """`source` stands in for the file's text, on a machine that may lack the file."""
     file, name = split_reference(reference)
-    module = _load_module(root, root / file)
+    source = read_text(root / file) if source is None else source
+    with _loading:
+        module = _load_module(root, root / file, source)
     function: Callable[..., Any] | None = getattr(module, name, None)
     if not callable(function):
         defined = [key for key, value in vars(module).items() if callable(value)]
@@ -31,9 +36,8 @@ def load_function(root: Path, reference: str) -> Callable[..., Any]:
     return function
 
 
-def _load_module(root: Path, path: Path) -> ModuleType:
+def _load_module(root: Path, path: Path, source: str) -> ModuleType:
     # Compiled from the text that was hashed: a stale .pyc or module would make a pin untrue.
-    source = read_text(path)
     if path in _loaded and _loaded[path][0] == source:
         return _loaded[path][1]
     top = path.parent

@@ -45,6 +45,13 @@ def compare_runs(
     return counts.comparison()
 
 
+def compare_targets(store: Store, runs: list[Run]) -> list[Comparison]:
+    """Within each suite, the first target against each of the others."""
+    first: dict[str, Run] = {}
+    later = [run for run in runs if run.total and first.setdefault(run.suite, run) is not run]
+    return [compare_runs(store, first[run.suite], run) for run in later]
+
+
 def _not_comparable(cause: str, runs: list[Run], hint: str) -> StateError:
     details = [
         f"{run.id}  {run.pins['dataset']}  {pin_text(run.pins['cases'])}  "

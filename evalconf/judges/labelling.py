@@ -6,7 +6,7 @@ from typing import Any
 
 from evalconf.common.environment import now, who
 from evalconf.common.errors import InputError
-from evalconf.common.files import read_lines, write_atomically
+from evalconf.common.files import append_lines, lines_of, write_atomically
 from evalconf.common.jsonfile import json_line
 from evalconf.common.records import read_records
 from evalconf.common.text import storable
@@ -49,7 +49,7 @@ def add_drafts(project: Project, judge: str, drafts: Iterable[Row]) -> int:
     with turn(project.home, f"{judge}.labels"):
         known = {draft.id for draft in read_drafts(project, judge)}
         if new := [json_line(row) for row in drafts if row["draft_id"] not in known]:
-            write_atomically(path, [*_lines(path), *new])
+            append_lines(path, new)
     return len(new)
 
 
@@ -64,10 +64,6 @@ def disagree(project: Project, judge: str, draft: Row, verdict: str, reason: str
     set_label(project, judge, draft["draft_id"], verdict, reason, pile="dev")
 
 
-def _lines(path: Path) -> list[str]:
-    return [line.rstrip("\n") + "\n" for line in read_lines(path)] if path.exists() else []
-
-
 def _edit(
     project: Project, judge: str, changes: Mapping[str, Row | None], *, whole: bool = False
 ) -> dict[str, Row | None]:
@@ -80,7 +76,7 @@ def _edit(
         return "" if new is None else json_line(new if whole else row | new)
 
     with turn(project.home, f"{judge}.labels"):
-        lines = _lines(path)
+        lines = lines_of(path)
         for record in read_records(path, known=[*LABEL_FIELDS, "id"]) if lines else ():
             if (draft_id := id_of(record)) in changes:
                 earlier[draft_id] = record.data

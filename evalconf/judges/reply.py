@@ -35,10 +35,8 @@ def read_reply(response: Response) -> Reply:
 
     if response.truncated:
         raise unusable("was cut off (raise its model's max_tokens)")
-    text = response.text.strip()
-    fenced = _FENCED.fullmatch(text)
     try:
-        fields = json.loads(fenced[1] if fenced else text, object_pairs_hook=_fields, strict=False)
+        fields = json.loads(unfenced(response.text), object_pairs_hook=_fields, strict=False)
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, dict):
@@ -50,6 +48,11 @@ def read_reply(response: Response) -> Reply:
         raise unusable("has a reason or quote that is not text")
     passed = verdict.strip().upper() == "PASS"
     return Reply(passed, storable(reason or ""), quote and storable(quote))
+
+
+def unfenced(text: str) -> str:
+    fenced = _FENCED.fullmatch(text.strip())
+    return fenced[1] if fenced else text
 
 
 def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Finding the run that a RUN argument means."""
 
+from collections.abc import Sequence
+
 from evalconf.common.errors import InputError
 from evalconf.common.files import shown
 from evalconf.config.project import Project
@@ -32,6 +34,18 @@ def resolve_run(
     if not found:
         raise _unknown(f"there is no run '{name}'; give an id, latest, previous or baseline")
     return found[0]
+
+
+def resolve_pair(
+    project: Project, store: Store, names: Sequence[str], suite: str | None, target: str | None
+) -> tuple[Run, Run]:
+    """`previous` and `baseline` are those of the other run's suite and target."""
+    lead = 0 if names[1] in RELATIVE and names[0] not in RELATIVE else 1
+    first = resolve_run(project, store, names[lead], suite, target)
+    if (other := names[1 - lead]) in RELATIVE:
+        suite, target = first.suite, first.target
+    second = resolve_run(project, store, other, suite, target)
+    return (second, first) if lead else (first, second)
 
 
 def last_batch(store: Store, suite: str | None = None, target: str | None = None) -> list[Run]:

@@ -5,11 +5,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from evalconf.cases.case import Case
 from evalconf.common.environment import now
 from evalconf.common.errors import Exit
 from evalconf.common.functions import Functions
+from evalconf.common.loops import run_to_end
 from evalconf.config.project import Project
 from evalconf.judges.trust import may_block
 from evalconf.models.calls import CallOptions, Calls
@@ -20,9 +22,9 @@ from evalconf.runs.claim import claimed
 from evalconf.runs.evaluate import Evaluator
 from evalconf.runs.holdout import count_use
 from evalconf.runs.journal import COMMIT_SECONDS, Journal, OnProgress
-from evalconf.runs.plan import Plan, recording_path
+from evalconf.runs.plan import Plan, Selection, plan_runs, recording_path
 from evalconf.runs.warnings import warnings_for
-from evalconf.store.database import Store
+from evalconf.store.database import Store, open_store
 from evalconf.store.runs import Run, Status, add_run
 
 
@@ -39,6 +41,21 @@ class Batch:
     def exit_code(self) -> Exit:
         codes = {run.exit_code for run in self.runs}
         return Exit.QUALITY if Exit.QUALITY in codes else max(codes)
+
+    def to_json(self) -> dict[str, Any]:
+        body = {"runs": [run.to_json() for run in self.runs], "warnings": self.warnings}
+        return {**body, **(self.stopped_by.to_json() if self.stopped_by else {})}
+
+
+def run_selection(project: Project, selection: Selection, options: CallOptions) -> Batch:
+    """Plan and run in one step, for callers that show no progress."""
+
+    async def work() -> Batch:
+        plans = plan_runs(project, selection)
+        with open_store(project.home) as store:
+            return await execute(project, store, plans, options)
+
+    return run_to_end(work())
 
 
 async def execute(

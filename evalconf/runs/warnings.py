@@ -5,6 +5,7 @@ from typing import Any
 
 from evalconf.common.text import plural
 from evalconf.config.project import Project
+from evalconf.judges.trust import trust_word
 from evalconf.store.database import Store
 from evalconf.store.runs import Run, list_runs
 
@@ -20,6 +21,9 @@ def warnings_for(project: Project, store: Store, run: Run) -> Iterator[str]:
                     yield f"the {kind} '{name}' applied to no case of {run.suite}"
     if run.tally.done and run.tally.counts["na"] == run.tally.done:
         yield f"nothing was checked in {run.suite}: every case is na"
+    for name, trust in run.trust.items():
+        if run.scope.judges == "blocking" and trust["status"] != "trusted":
+            yield f"the judge '{name}' is {trust_word(trust)}, and blocks only where it is trusted"
     if run.tally.truncated:
         outputs = plural(run.tally.truncated, "output was", "outputs were")
         yield f"{outputs} truncated at max_tokens, and graded as far as they go"

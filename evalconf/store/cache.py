@@ -51,6 +51,9 @@ class Cache:
             self._store.executemany("REPLACE INTO responses VALUES (?,?,?,?,?,?,?,?,?,?,?)", rows)
         self._pending.clear()
 
+    def clear(self) -> None:
+        self._store.execute("DELETE FROM responses WHERE scratch_of IS NULL")
+
     def drop_scratch(self, run_id: str) -> None:
         self._store.execute("DELETE FROM responses WHERE scratch_of = ?", (run_id,))
 

@@ -39,6 +39,12 @@ class Store:
             self.connection.rollback()
             raise
 
+    def compact(self) -> None:
+        """Give free pages back to the file system."""
+        self.execute("VACUUM")
+        self.execute("PRAGMA busy_timeout = 0")  # a reader's turn ends the log soon enough
+        self.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
     def __enter__(self) -> Self:
         return self
 

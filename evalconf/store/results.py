@@ -81,6 +81,24 @@ class Result:
             **self.details,
         }
 
+    def to_record(self) -> dict[str, Any]:
+        """All of it, as JSON values. `from_record` is the inverse."""
+        record = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        texts = {name: record[name] and record[name].decode() for name in _JSON_TEXTS}
+        grades = {name: grade.to_json() for name, grade in self.grades.items()}
+        return record | texts | {"grades": grades, "standing": self.standing.name.lower()}
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> "Result":
+        texts = {name: record[name] and record[name].encode() for name in _JSON_TEXTS}
+        grades = {name: Grade.from_json(grade) for name, grade in record["grades"].items()}
+        standing = Standing[record["standing"].upper()]
+        fields: dict[str, Any] = {**record, **texts, "grades": grades, "standing": standing}
+        return cls(**fields)
+
+
+_JSON_TEXTS = ("input_json", "prompt_json")
+
 
 class Brief(NamedTuple):
     """A result without its long texts, for lists and comparisons."""
@@ -213,6 +231,12 @@ def _result(row: sqlite3.Row) -> Result:
 
 def case_ids(store: Store, run: int) -> list[str]:
     return [row[0] for row in store.execute("SELECT case_id FROM results WHERE run = ?", (run,))]
+
+
+def copy_results(store: Store, source: int, destination: int) -> None:
+    columns = [row[1] for row in store.execute("PRAGMA table_info(results)")][1:]
+    query = f"INSERT INTO results SELECT ?, {', '.join(columns)} FROM results WHERE run = ?"
+    store.execute(query, (destination, source))
 
 
 def delete_results(store: Store, run: int, ids: Collection[str]) -> None:

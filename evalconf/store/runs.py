@@ -135,6 +135,11 @@ def update_run(store: Store, run: Run) -> None:
     store.execute(f"UPDATE runs SET {columns} WHERE id = :id", _row(run))
 
 
+def delete_runs(store: Store, runs: list[Run]) -> None:
+    store.executemany("DELETE FROM responses WHERE scratch_of = ?", [(run.id,) for run in runs])
+    store.executemany("DELETE FROM runs WHERE id = ?", [(run.id,) for run in runs])
+
+
 def runs_by_prefix(store: Store, prefix: str) -> list[Run]:
     query = "SELECT * FROM runs WHERE substr(id, 1, length(:prefix)) = :prefix"
     return [_run(row) for row in store.execute(query, {"prefix": prefix})]

@@ -74,5 +74,22 @@ class Tally:
         self.flaky += result.flaky
         self.full_cost = plus(self.full_cost, result.cost)
 
+    def include(self, other: "Tally") -> None:
+        """Add the totals of other cases, such as another shard's."""
+        for name in ("counts", "checks", "judges", "slices", "unmeasured"):
+            _add_counts(getattr(self, name), getattr(other, name))
+        for name in ("with_errors", "with_fixes", "truncated", "flaky"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        self.standings = list(map(sum, zip(self.standings, other.standings, strict=True)))
+        self.full_cost = plus(self.full_cost, other.full_cost)
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
+
+
+def _add_counts(total: dict[str, Any], part: dict[str, Any]) -> None:
+    for key, value in part.items():
+        if isinstance(value, dict):
+            _add_counts(total.setdefault(key, {}), value)
+        else:
+            total[key] = total.get(key, 0) + value

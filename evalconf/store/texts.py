@@ -26,3 +26,16 @@ def text_ids(store: Store, texts: Iterable[bytes | None]) -> dict[bytes | None, 
         store.executemany("INSERT INTO texts VALUES (?, ?, CAST(? AS TEXT))", new)
         ids.update((text, text_id) for text_id, _, text in new)
     return ids
+
+
+def drop_unused_texts(store: Store) -> None:
+    users = {
+        "results": ("file", "input", "prompt", "output", "grades", "details"),
+        "responses": ("output", "details"),
+    }
+    used = " UNION ".join(
+        f"SELECT {name}_text FROM {table} WHERE {name}_text IS NOT NULL"
+        for table, names in users.items()
+        for name in names
+    )
+    store.execute(f"DELETE FROM texts WHERE id NOT IN ({used})")

@@ -6,7 +6,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalconf.common.errors import InputError
-from evalconf.common.files import check_version, read_lines, read_text, shown, write_atomically
+from evalconf.common.files import (
+    append_lines,
+    check_version,
+    read_lines,
+    shown,
+    write_atomically,
+)
 from evalconf.common.jsonfile import json_line, parse_json
 from evalconf.config.project import Project
 
@@ -73,7 +79,5 @@ def append_events(project: Project, reader: str, events: list[Event]) -> Path:
     if not (attributes := folder / ".gitattributes").exists():
         # For one reader on two branches.
         write_atomically(attributes, "*.jsonl merge=union\n")
-    earlier = read_text(path).rstrip("\n") if path.exists() else ""
-    lines = [json_line(event.to_json()) for event in events]
-    write_atomically(path, [earlier + "\n", *lines] if earlier else lines)
+    append_lines(path, [json_line(event.to_json()) for event in events])
     return path

@@ -1,0 +1,80 @@
+"""`evalconf drift`."""
+
+import asyncio
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalconf.common.errors import Exit
+from evalconf.common.files import write_atomically
+from evalconf.config.project import Project
+from evalconf.drift.check import check_drift, reference_run
+from evalconf.reports.drift import drift_markdown
+from evalconf.runs.resolve import resolve_run
+from evalconf.store.database import open_store
+from evalconf.store.traces import drift_reports
+
+from .. import console
+from ..call_options import call_options, chosen_calls
+from ..ci import append_to_job_summary
+from ..options import config_option, current_project, json_option, seed_option
+from ..trace_options import trace_file, trace_file_options
+from ..views.drift import print_drift, print_history
+from ..views.progress import progress
+
+
+@click.command("drift")
+@click.argument("path", metavar="TRACES", type=Path, required=False)
+@click.option("--suite", help="The suite whose checks and judges grade the drafts.")
+@click.option("--sample", type=click.IntRange(1), metavar="N", help="Grade N drafts, not all.")
+@click.option("--against", metavar="RUN", help="The run to compare with. Default: the latest.")
+@click.option(
+    "--markdown", type=click.Path(dir_okay=False, path_type=Path), help="Also write this."
+)
+@click.option("--history", is_flag=True, help="List the earlier checks, and grade nothing.")
+@seed_option
+@trace_file_options
+@call_options
+@json_option
+@config_option
+def command(path: Path | None, suite: str | None, as_json: bool, **flags: Any) -> None:
+    """Grade production drafts as the suite would, and set the failure rates against its latest run.
+
+    Exits 1 where production demonstrably fails more often, and 4 if drafts could not be graded.
+
+    \b
+    Example:
+      evalconf drift last-week.jsonl --sample 200 --markdown drift.md
+    """
+    if (path is None) != flags["history"]:
+        raise click.UsageError("give either a file of TRACES or --history")
+    project, options = current_project(), chosen_calls(flags)
+    suite = _suite(project, suite)
+    with open_store(project.home) as store, progress() as report:
+        if path is None:
+            past = drift_reports(store, suite)
+            return console.report(as_json, lambda: {"history": past}, lambda: print_history(past))
+        against = flags["against"]
+        run = (
+            resolve_run(project, store, against, suite)
+            if against
+            else reference_run(project, store, suite)
+        )
+        file, drawn = trace_file(project, path, flags), {k: flags[k] for k in ("sample", "seed")}
+        work = check_drift(
+            project, store, run, file, options, **drawn, on_progress=partial(report, "drafts")
+        )
+        found = asyncio.run(work)
+    console.report(as_json, found.to_json, lambda: print_drift(found))
+    append_to_job_summary(drift_markdown(found))
+    if flags["markdown"]:
+        write_atomically(flags["markdown"], drift_markdown(found))
+    sys.exit(Exit.QUALITY if found.drifted else Exit.INCOMPLETE if found.errors else Exit.OK)
+
+
+def _suite(project: Project, name: str | None) -> str:
+    ordinary = [name for name, suite in project.config.suites.items() if not suite.holdout]
+    return project.pick("suites", name or (ordinary[0] if len(ordinary) == 1 else None))

@@ -1,0 +1,127 @@
+"""`evalconf traces`: importing, ranking and sampling. The other subcommands are added here."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalconf.common.fields import Where
+from evalconf.common.files import shown
+from evalconf.store.database import open_store
+from evalconf.store.traces import add_traces
+from evalconf.traces import ranking, sampling
+
+from .. import console
+from ..options import config_option, current_project, json_option, seed_option, where_option
+from ..trace_options import trace_file, trace_file_options
+from ..views.traces import print_ranking
+from . import traces_notes, traces_to_cases
+
+
+@click.group("traces")
+def command() -> None:
+    """Turn production traces into failure modes and cases.
+
+    \b
+    Example:
+      evalconf traces import june.jsonl
+      evalconf traces rank
+    """
+
+
+@command.command("import")
+@click.argument("paths", nargs=-1, required=True, metavar="FILE...", type=Path)
+@trace_file_options
+@json_option
+@config_option
+def import_(paths: tuple[Path, ...], as_json: bool, **flags: Any) -> None:
+    """Store traces from JSONL, JSON, CSV or XLSX. A known id is updated, never doubled.
+
+    \b
+    Example:
+      evalconf traces import export.csv --map id='Ticket #' --map draft='AI reply' --redact
+    """
+    project = current_project()
+    files = [trace_file(project, path, flags) for path in paths]
+    with open_store(project.home) as store:
+        counts = add_traces(store, chain.from_iterable(files))._asdict()
+    said = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+    warnings = [warning for file in files for warning in file.warnings]
+    body = {**counts, "warnings": warnings}
+    console.report(as_json, lambda: body, lambda: console.say(f"Traces: {said}."), warnings)
+
+
+@command.command("rank")
+@click.option(
+    "--limit", type=click.IntRange(1), metavar="N", help="Traces to list: 10, or all with --json."
+)
+@where_option
+@json_option
+@config_option
+def rank(limit: int | None, where: Where, as_json: bool) -> None:
+    """Order traces by how far what was sent is from the draft, and show the trend.
+
+    \b
+    Example:
+      evalconf traces rank --where locale=de
+    """
+    with open_store(current_project().home) as store:
+        found = ranking.rank(store, where)
+        console.report(
+            as_json, lambda: found.to_json(limit), lambda: print_ranking(store, found, limit or 10)
+        )
+
+
+@command.command("sample")
+@click.option(
+    "-n", "--size", type=click.IntRange(1), default=50, metavar="N", help="How many (50)."
+)
+@click.option(
+    "--method",
+    type=click.Choice(sampling.METHODS),
+    help="Default: random, or stratified with --by.",
+)
+@click.option("--by", metavar="FIELD", help="Keep this field's proportions.")
+@click.option("--reader", "readers", multiple=True, metavar="NAME", help="Split it among these.")
+@click.option("--save", is_flag=True, help="Write it to a file to commit, which the TUI follows.")
+@seed_option
+@where_option
+@json_option
+@config_option
+def sample(
+    size: int,
+    method: str | None,
+    by: str | None,
+    readers: tuple[str, ...],
+    save: bool,
+    seed: int,
+    where: Where,
+    as_json: bool,
+) -> None:
+    """Draw traces to read.
+
+    \b
+    Example:
+      evalconf traces sample -n 100 --by locale --reader ada --reader ben --save
+    """
+    if method and (method == "stratified") != bool(by):
+        raise click.UsageError("--method stratified and --by FIELD go together")
+    project = current_project()
+    with open_store(project.home) as store:
+        ids = sampling.draw(sampling.matching(store, where), size, method or "random", by, seed)
+    drawn = sampling.among_readers(ids, readers)
+    if save:
+        sampling.write_sample(project, drawn)
+        console.note(f"Wrote {shown(sampling.sample_path(project))}")
+    lines = "\n".join(f"{one}  {reader}" if reader else one for one, reader in drawn.items())
+    console.report(
+        as_json,
+        lambda: {"traces": [{"id": one, "reader": reader} for one, reader in drawn.items()]},
+        lambda: console.say(lines),
+        [f"there are only {len(ids):,} such traces"] if len(ids) < size else [],
+    )
+
+
+for _subcommand in (*traces_notes.COMMANDS, *traces_to_cases.COMMANDS):
+    command.add_command(_subcommand)

@@ -1,0 +1,44 @@
+"""The options of commands that read a file of traces."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalconf.config.project import Project
+from evalconf.config.traces import PERSONAL
+from evalconf.traces.reading import TraceFile
+
+from .options import Command, assignments
+
+
+def trace_file_options(command: Command) -> Command:
+    options = [
+        click.option(
+            "--map",
+            "mapping",
+            multiple=True,
+            metavar="FIELD=COLUMN",
+            help="The column or path that holds a field: id, draft, sent, created, or any other.",
+        ),
+        click.option("--redact", is_flag=True, help="Remove e-mail addresses, phones and IBANs."),
+        click.option(
+            "--dates",
+            type=click.Choice(["dmy", "mdy"], case_sensitive=False),
+            help="Whether 01/02/2026 is day or month first.",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def trace_file(project: Project, path: Path, flags: dict[str, Any]) -> TraceFile:
+    """Flags add to the `traces` section of evals.yaml."""
+    settings = project.config.traces
+    chosen = {
+        "fields": settings.fields | dict(assignments(flags["mapping"], "draft='AI reply'")),
+        "redact": list(PERSONAL) if flags["redact"] else settings.redact,
+        "dates": flags["dates"] or settings.dates,
+    }
+    return TraceFile(path, settings.model_copy(update=chosen))

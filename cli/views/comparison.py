@@ -1,0 +1,75 @@
+"""A comparison, for the terminal."""
+
+from rich.table import Table
+
+from evalconf.common.text import plural, printable
+from evalconf.comparison import wording
+from evalconf.comparison.values import Comparison, Row
+from evalconf.runs.wording import first_reason
+from evalconf.store.database import Store
+from evalconf.store.results import read_result
+
+from .. import console
+from ..console import styled
+from .figures import VERDICT_LOOKS, print_reason, verdict_text
+
+_REASONS_LISTED = 30
+_ALL_COLUMNS_FROM = 130  # characters
+
+
+def print_comparison(store: Store, comparison: Comparison) -> None:
+    before, after = comparison.before, comparison.after
+    sides = (f"{run.id} ({run.target}, {run.tier})" for run in (before, after))
+    console.say(styled(after.pins["dataset"], "bold"), " · ", " → ".join(sides), "\n")
+    for row, sentence in wording.headline(comparison):
+        sign, style = VERDICT_LOOKS.get(row.verdict, ("·", ""))
+        console.say(styled(f"{sign} {sentence}", style))
+    if reach := wording.reach(comparison.total):
+        console.say(f"  {reach}")
+    for rows in ([*comparison.rows, comparison.total], comparison.slices):
+        if rows:
+            console.say()
+            console.out().print(_table(comparison, rows))
+    _print_cases(store, comparison, comparison.broken, "broken case", "")
+    _print_cases(
+        store, comparison, comparison.also_broken, "case", " failed before, and broke more"
+    )
+    console.say()
+    for label, text in wording.facts(comparison):
+        console.fact(label, text)
+
+
+def _table(comparison: Comparison, rows: list[Row]) -> Table:
+    """A narrow terminal gets each name on a line of its own, above its figures."""
+    headers = [f">{name}" for name in wording.COLUMNS[1:]]
+    if console.out().width >= _ALL_COLUMNS_FROM:
+        table = console.table("", *headers, "")
+        for row in rows:
+            table.add_row(*wording.cells(comparison, row), verdict_text(wording.verdict_of(row)))
+        return table
+    table = console.table("")
+    for row in rows:
+        name, before, after, fixed, broke, points, interval, p, left = wording.cells(
+            comparison, row
+        )
+        change = f", {points} {interval}, p {p}" if p else ""
+        figures = f"  {before} → {after}, {fixed} fixed, {broke} broke{change}"
+        aside = styled(f"  (left out: {left})" if left else "", "dim")
+        table.add_row(styled(f"{name}  ", "bold") + verdict_text(wording.verdict_of(row)) + aside)
+        table.add_row(figures)
+    return table
+
+
+def _print_cases(
+    store: Store, comparison: Comparison, ids: list[str], noun: str, ending: str
+) -> None:
+    if not ids:
+        return
+    console.say(styled(f"\n✗ {plural(len(ids), noun)}{ending}", "bold red"))
+    for case_id in ids[:_REASONS_LISTED]:
+        result = read_result(store, comparison.after.number, case_id)
+        print_reason(
+            case_id, first_reason(result, comparison.breaks.get(case_id)) if result else ""
+        )
+    if rest := ids[_REASONS_LISTED:]:
+        console.write(printable(f"  and {', '.join(rest)}\n"))  # rich is slow on very long lines

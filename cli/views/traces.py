@@ -1,0 +1,56 @@
+"""Traces and failure modes, for the terminal."""
+
+from evalconf.common.text import excerpt, plural
+from evalconf.stats.proportions import Rate
+from evalconf.stats.wording import rate_cells
+from evalconf.store.database import Store
+from evalconf.traces.frequency import ModeTable
+from evalconf.traces.ranking import REWRITTEN_FROM, Ranking
+from evalconf.traces.sampling import require_trace
+
+from .. import console
+from ..console import styled
+
+_BAR = 30
+
+
+def _bar(rate: Rate) -> str:
+    return "█" * round(_BAR * (rate.value or 0))
+
+
+def print_ranking(store: Store, ranking: Ranking, limit: int) -> None:
+    if ranking.traces:
+        top = console.table("trace", ">distance", "draft")
+        for trace_id, distance in ranking.traces[:limit]:
+            draft = require_trace(store, trace_id).data["draft"]
+            top.add_row(trace_id, f"{distance:.2f}", excerpt(draft, 50))
+        bands = console.table("changed", ">traces", ">share", "95% interval", "")
+        for band, rate in ranking.distribution.items():
+            bands.add_row(band, *rate_cells(rate), _bar(rate))
+        console.tables(top, bands)
+    if ranking.weeks:
+        weeks = console.table(
+            "week", ">median", f">over {REWRITTEN_FROM:.0%}", ">share", "95% interval", ""
+        )
+        for week in ranking.weeks:
+            weeks.add_row(
+                week.name, f"{week.median:.2f}", *rate_cells(week.rewritten), _bar(week.rewritten)
+            )
+        console.say()
+        console.tables(weeks)
+    if ranking.not_sent:
+        console.say(f"Not ranked, for want of a `sent` text: {plural(ranking.not_sent, 'trace')}.")
+
+
+def print_modes(found: ModeTable) -> None:
+    if not found.read:
+        console.note("No trace has a note yet. Read some in `evalconf tui --page traces`.")
+        return
+    table = console.table("failure mode", ">traces", ">share", "95% interval", "status")
+    for row in found.rows:
+        name = styled(row.mode.name) + styled(" (proposed)" * bool(row.mode.proposed_by), "dim")
+        table.add_row(name, *rate_cells(row.share), row.status_text)
+    for name_of_rest, count in (("(no mode yet)", len(found.ungrouped)), ("(fine)", found.fine)):
+        if count:
+            table.add_row(name_of_rest, *rate_cells(Rate(count, found.read)), style="dim")
+    console.tables(table)

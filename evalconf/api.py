@@ -1,0 +1,103 @@
+"""The Python API. Each function gives what its command prints with --json, and `exit_code`."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from evalconf.common.errors import Exit, InputError
+from evalconf.common.fields import as_list, as_text
+from evalconf.config.project import load_project
+
+Config = str | Path | None
+
+
+def run(
+    tier: str = "smoke",
+    *,
+    suite: str | None = None,
+    targets: Sequence[str] = (),
+    cases: Sequence[str] = (),
+    where: Mapping[str, Any] | None = None,
+    repeat: int | None = None,
+    concurrency: int = 8,
+    no_cache: bool = False,
+    offline: bool = False,
+    unlocked: bool = False,
+    budget: float | None = None,
+    config: Config = None,
+) -> dict[str, Any]:
+    """Run a tier and record it. Failing cases raise nothing: look at `exit_code`."""
+    from evalconf.comparison.compare import compare_targets
+    from evalconf.models.calls import CallOptions
+    from evalconf.runs.plan import Selection
+    from evalconf.runs.runner import run_selection
+    from evalconf.store.database import open_store
+
+    if concurrency < 1 or (repeat is not None and repeat < 1):
+        raise InputError("concurrency and repeat must be at least 1")
+    project = load_project(config, check_files=True)
+    wanted = {path: list(map(as_text, as_list(value))) for path, value in (where or {}).items()}
+    names = (as_list(suite), _names(targets), _names(cases))
+    selection = Selection(tier, *names, wanted, repeat, unlocked=unlocked)
+    batch = run_selection(
+        project, selection, CallOptions(concurrency, no_cache, offline, budget=budget)
+    )
+    with open_store(project.home) as store:
+        comparisons = [] if batch.stopped_by else compare_targets(store, batch.runs)
+    compared = [comparison.to_json() for comparison in comparisons]
+    return {**batch.to_json(), "comparisons": compared, "exit_code": int(batch.exit_code)}
+
+
+def compare(
+    before: str = "baseline",
+    after: str = "latest",
+    *,
+    common: bool = False,
+    by: str | None = None,
+    suite: str | None = None,
+    target: str | None = None,
+    config: Config = None,
+) -> dict[str, Any]:
+    """Pair two runs. `exit_code` is 1 if a code check is worse, as with `--fail-on worse`."""
+    from evalconf.comparison.compare import compare_runs
+    from evalconf.runs.resolve import resolve_pair
+    from evalconf.store.database import open_store
+
+    project = load_project(config)
+    with open_store(project.home) as store:
+        runs = resolve_pair(project, store, (before, after), suite, target)
+        found = compare_runs(store, *runs, common=common, by=by)
+    return {**found.to_json(), "exit_code": int(Exit.QUALITY if found.worse_checks else Exit.OK)}
+
+
+def search(
+    collection: str, query: str, *, top_k: int | None = None, config: Config = None
+) -> dict[str, Any]:
+    """Search the live snapshot. Any thread may, also during a promotion."""
+    from evalconf.gate import searching
+
+    found = searching.search(load_project(config), collection, query, top_k)
+    return {**found.to_json(), "exit_code": int(Exit.OK)}
+
+
+def promote(
+    collection: str,
+    snapshot: str | None = None,
+    *,
+    dry_run: bool = False,
+    initial: bool = False,
+    expect_active: str | None = None,
+    waive: Sequence[Literal["sanity", "eval"]] = (),
+    reason: str = "",
+    config: Config = None,
+) -> dict[str, Any]:
+    """Gate a snapshot, by default the sources as they are now. Being blocked raises nothing."""
+    from evalconf.gate import promotion
+
+    options = promotion.PromoteOptions(dry_run, initial, expect_active, _names(waive), reason)
+    done = promotion.promote(load_project(config), collection, snapshot, options)
+    return {**done.to_json(), "exit_code": int(done.exit_code)}
+
+
+def _names(given: Sequence[Any]) -> list[Any]:
+    return [given] if isinstance(given, str) else list(given)

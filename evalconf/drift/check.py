@@ -1,0 +1,176 @@
+"""Grading production drafts with a suite's checks and judges, against the suite's latest run."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import NamedTuple
+
+from evalconf.cases.case import inputs_of, with_aliases
+from evalconf.cases.dataset import Dataset
+from evalconf.checks.grade import overall
+from evalconf.checks.subject import Subject
+from evalconf.common.environment import now
+from evalconf.common.errors import StateError
+from evalconf.common.hashing import digest
+from evalconf.common.text import excerpt, plural
+from evalconf.comparison.causes import definitions
+from evalconf.config.project import Project
+from evalconf.drift.coverage import LiveDocs, Mix, cited_refs, gaps
+from evalconf.drift.report import DriftReport, RateRow, StaleCase
+from evalconf.judges.trust import current_trust
+from evalconf.lock.pins import check_pins, default_target, judge_pins
+from evalconf.models.calls import CallOptions, Calls
+from evalconf.models.fanout import OnDone, OnTotal, for_each
+from evalconf.runs.baseline import read_baseline, stored_baseline
+from evalconf.runs.grading import Grader
+from evalconf.store.database import Store
+from evalconf.store.results import read_briefs, read_results
+from evalconf.store.runs import Run, list_runs
+from evalconf.store.tally import Counts, no_counts
+from evalconf.store.traces import Trace, add_drift_report
+from evalconf.traces.reading import TraceFile
+
+# How many outputs had each combination of outcomes, by check and judge.
+Patterns = Counter[tuple[tuple[str, str], ...]]
+
+
+class _Production(NamedTuple):
+    patterns: Patterns
+    mix: Mix
+    errors: list[str]
+
+
+def reference_run(project: Project, store: Store, suite: str) -> Run:
+    """The latest whole run, or one just like it that also had judges, or else the baseline."""
+    target = default_target(project, suite)
+    runs = list_runs(store, suite=suite, target=target) or list_runs(store, suite=suite)
+    if runs := [run for run in runs if run.status == "finished" and not run.scope.filtered]:
+        alike = (run for run in runs if run.pins | {"judges": 0} == runs[0].pins | {"judges": 0})
+        return next((run for run in alike if run.tally.judges), runs[0])
+    if target and (baseline := read_baseline(project, suite, target)):
+        return stored_baseline(store, baseline)
+    raise StateError(
+        f"there is no whole run of '{suite}' to set production against",
+        hint=f"run `evalconf run --tier regression --suite {suite}`",
+        code="NO_RUN",
+    )
+
+
+async def check_drift(
+    project: Project,
+    store: Store,
+    run: Run,
+    file: TraceFile,
+    options: CallOptions,
+    *,
+    sample: int | None = None,
+    seed: int = 0,
+    on_progress: OnTotal = lambda *_: None,
+) -> DriftReport:
+    notes: list[str] = []
+    names = _alike_graders(project, run, notes)
+    # Read once before any call, so that a fault in the last line costs nothing.
+    count = sum(1 for _ in file)
+    notes += file.warnings
+    traces: Iterable[Trace] = file
+    if sample is not None and sample < count:
+        traces, count = heapq.nsmallest(sample, file, key=lambda t: digest([seed, t.id])), sample
+    async with Calls(project, store, options) as calls:
+        production = await _grade(calls, run, names, traces, lambda done: on_progress(done, count))
+    suite: Patterns = Counter(
+        tuple((name, grade.outcome) for name, grade in brief.grades.items())
+        for brief in read_briefs(store, run.number)
+    )
+    rows = [
+        RateRow(name, _counts(production.patterns, {name}), _counts(suite, {name}), trust)
+        for name in names
+        for trust in [current_trust(project, name) if name in run.tally.judges else None]
+    ]
+    # A check that only one side can decide, such as one on `expect`, would tilt the total.
+    shared = {row.name for row in rows if row.delta is not None}
+    if not shared and not production.errors:
+        raise StateError(
+            f"no check or judge of '{run.suite}' decided both a case and a production draft",
+            details=notes,
+            code="NOT_COMPARABLE",
+        )
+    if production.errors:
+        first = excerpt(production.errors[0], 200)
+        notes.append(f"{plural(len(production.errors), 'draft')} had errors; the first: {first}")
+    total = RateRow("all", _counts(production.patterns, shared), _counts(suite, shared))
+    docs = LiveDocs(project, run.pins["fixture"])
+    mix, stale = _suite_side(project, store, run, docs, notes)
+    found = gaps(production.mix, mix, with_citations=run.status != "baseline")
+    about = (now(), file.path.name, run, count)
+    report = DriftReport(
+        *about, total, rows, docs.snapshot, stale, found, len(production.errors), notes
+    )
+    add_drift_report(store, run.suite, report.to_json())
+    return report
+
+
+def _alike_graders(project: Project, run: Run, notes: list[str]) -> list[str]:
+    """The run's checks and judges that are still defined as they were then."""
+    config = project.config
+    today = {name: digest(check_pins(project, name)) for name in config.checks}
+    then = definitions(run)
+    judges = {name: judge_pins(project, name) for name in config.judges}
+    names = [name for name in then if then[name] == (today.get(name) or judges.get(name))]
+    if changed := [name for name in then if name not in names]:
+        notes.append(f"Left out, as they changed after run {run.id}: {', '.join(changed)}.")
+    if absent := [name for name in config.suites[run.suite].judges if name not in then]:
+        notes.append(f"Left out, as run {run.id} had no judges: {', '.join(absent)}.")
+    return names
+
+
+async def _grade(
+    calls: Calls, run: Run, names: list[str], traces: Iterable[Trace], on_done: OnDone
+) -> _Production:
+    project, found = calls.project, _Production(Counter(), Mix(), [])
+    checks = [name for name in names if name in run.tally.checks]
+    judges = [name for name in names if name in run.tally.judges]
+    suite = project.config.suites[run.suite].model_copy(update={"judges": judges})
+    grader = Grader(calls, suite, checks, judges)
+    # Where nobody logged what was retrieved, every citation would seem not to resolve.
+    blind = [name for name in checks if project.config.checks[name].type != "citations_resolve"]
+
+    async def grade(trace: Trace) -> None:
+        fields = with_aliases(inputs_of(trace.data), suite.fields)
+        case = {**fields, "id": trace.id, "checks": checks if "retrieved" in fields else blind}
+        grades = (await grader.grade(Subject(trace.data["draft"], case), trace.id)).grades
+        found.patterns[tuple((name, grade.outcome) for name, grade in grades.items())] += 1
+        found.mix.add(fields, cited_refs(project, trace.data["draft"]))
+        found.errors.extend(islice((g.reason for g in grades.values() if g.outcome == "error"), 1))
+
+    await for_each(calls, traces, grade, on_done)
+    return found
+
+
+def _counts(patterns: Patterns, names: set[str]) -> Counts:
+    counts = no_counts()
+    for pattern, times in patterns.items():
+        counts[overall(outcome for name, outcome in pattern if name in names)] += times
+    return counts
+
+
+def _suite_side(
+    project: Project, store: Store, run: Run, docs: LiveDocs, notes: list[str]
+) -> tuple[Mix, list[StaleCase]]:
+    mix, stale, default = Mix(), [], project.config.suites[run.suite].fixture
+    if run.status == "baseline":
+        notes.append("A baseline keeps no outputs, so run the suite to have its citations checked.")
+        for case in Dataset(project, run.suite):
+            mix.add(case.data, set())
+        return mix, []
+    for result in read_results(store, run.number):
+        data, cited = result.input, cited_refs(project, result.output or "")
+        mix.add(data, cited)
+        fixture = data.get("fixture", default if default in run.pins["fixture"] else None)
+        stale.append(
+            docs.stale(result.case_id, fixture or next(iter(run.pins["fixture"]), None), cited)
+        )
+    notes += [
+        f"'{name}' has no active snapshot to hold citations against." for name in docs.unchecked
+    ]
+    return mix, [case for case in stale if case]

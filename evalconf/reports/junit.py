@@ -1,0 +1,71 @@
+"""Runs as JUnit XML. Only what blocks is a failure, and only what was not decided is an error."""
+
+from collections import Counter
+from collections.abc import Iterator
+from xml.sax.saxutils import escape, quoteattr
+
+from evalconf.common.text import printable
+from evalconf.judges.trust import trust_word
+from evalconf.runs.wording import first_reason, standing_word, verdict_of
+from evalconf.store.database import Store
+from evalconf.store.results import Brief, Result, Standing, read_briefs, read_results
+from evalconf.store.runs import Run
+
+_TOTALS = {"failures": "failure", "errors": "error", "skipped": "skipped"}
+
+
+def junit(store: Store, runs: list[Run]) -> Iterator[str]:
+    counts = [_counts(store, run) for run in runs]
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n'
+    yield f"<testsuites{_attributes(name='evalconf', **_totals(sum(counts, Counter())))}>\n"
+    for run, own in zip(runs, counts, strict=True):
+        name = f"{run.suite}.{run.target}"
+        yield f"<testsuite{_attributes(name=name, timestamp=run.started[:19], **_totals(own))}>\n"
+        properties = {"run": run.id, "dataset": run.pins["dataset"], "tier": run.tier}
+        properties |= {f"judge.{judge}": trust_word(trust) for judge, trust in run.trust.items()}
+        listed = (f"<property{_attributes(name=k, value=v)}/>" for k, v in properties.items())
+        yield f"<properties>{''.join(listed)}</properties>\n"
+        yield from (_case(name, result) for result in read_results(store, run.number))
+        if _is_cut_short(run):
+            error = f"<error{_attributes(message=verdict_of(run)[1])}/>"
+            yield f"<testcase{_attributes(classname=name, name='(the rest)')}>{error}</testcase>\n"
+        yield "</testsuite>\n"
+    yield "</testsuites>\n"
+
+
+def _is_cut_short(run: Run) -> bool:
+    return run.tally.done < run.total
+
+
+def _kind(result: Result | Brief) -> str:
+    if result.standing == Standing.NEW:
+        return "failure"
+    if result.outcome == "error" or any(g.outcome == "error" for g in result.grades.values()):
+        return "error"
+    return "" if result.outcome == "pass" else "skipped"
+
+
+def _counts(store: Store, run: Run) -> Counter[str]:
+    return Counter(map(_kind, read_briefs(store, run.number))) + Counter(error=_is_cut_short(run))
+
+
+def _totals(counts: Counter[str]) -> dict[str, int]:
+    return {"tests": counts.total(), **{name: counts[kind] for name, kind in _TOTALS.items()}}
+
+
+def _case(suite: str, result: Result) -> str:
+    head = _attributes(classname=suite, name=result.case_id, time=f"{result.latency or 0:.3f}")
+    if not (kind := _kind(result)):
+        return f"<testcase{head}/>\n"
+    errors = [name for name, grade in result.grades.items() if grade.outcome == "error"]
+    message = first_reason(result, errors if kind == "error" else None) or "nothing to check"
+    if kind == "skipped" and result.outcome == "fail":
+        message = f"{standing_word(result)} failure: {message}"
+    lines = "\n".join(f"{g.outcome} {name}: {g.reason}" for name, g in result.grades.items())
+    verdict = f"<{kind}{_attributes(message=message)}>{escape(printable(lines))}</{kind}>"
+    output = f"<system-out>{escape(printable(result.output or ''))}</system-out>"
+    return f"<testcase{head}>{verdict}{output}</testcase>\n"
+
+
+def _attributes(**values: object) -> str:
+    return "".join(f" {name}={quoteattr(printable(str(value)))}" for name, value in values.items())

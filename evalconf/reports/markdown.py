@@ -1,0 +1,87 @@
+"""A run, and its comparison with another, for a pull request."""
+
+from collections.abc import Iterable, Iterator
+
+from evalconf.common.text import plural
+from evalconf.comparison import wording
+from evalconf.comparison.values import Comparison
+from evalconf.reports.markup import bullets, code, fitted, folded, prose, table
+from evalconf.runs.wording import facts_of, first_reason, marks_of, pins_of, rate_rows, verdict_of
+from evalconf.stats.wording import rate_cells
+from evalconf.store.database import Store
+from evalconf.store.results import Result, Standing, read_result, read_results
+from evalconf.store.runs import Run
+from evalconf.store.tally import pass_rate
+
+_SIGNS = {"pass": "✅", "fail": "❌", "error": "⚠️", "better": "▲", "worse": "▼"}
+_GROUPS = {
+    Standing.NEW: "blocking failure",
+    Standing.ERROR: "undecided case",
+    Standing.KNOWN: "known failure",
+    Standing.ADVISORY: "advisory failure",
+}
+
+
+def markdown(store: Store, run: Run, comparison: Comparison | None = None) -> str:
+    return fitted(lambda most: _blocks(store, run, comparison, most))
+
+
+def _blocks(store: Store, run: Run, comparison: Comparison | None, most: int) -> Iterator[str]:
+    outcome, verdict, aside = verdict_of(run)
+    yield f"### {_SIGNS[outcome]} {code(run.pins['dataset'])} on {code(run.target)}: {verdict}"
+    about = [run.tier, plural(run.total, "case"), f"run {run.id}", *marks_of(run)]
+    yield " · ".join([*map(prose, about), *map(code, pins_of(run))]) + aside
+    if comparison:
+        yield from _comparison(store, comparison, most)
+    yield "#### This run" if comparison else ""
+    yield table(
+        ("", ">passed", ">rate", "95% interval", ">error", ">na"),
+        (
+            [prose(name), *rate_cells(pass_rate(c)), f"{c['error']:,}", f"{c['na']:,}"]
+            for name, c in rate_rows(run).items()
+        ),
+    )
+    yield bullets(facts_of(store, run))
+    for standing, noun in _GROUPS.items():
+        if count := run.tally.standings[standing]:
+            found = read_results(
+                store, run.number, standings=[standing], order="standing", limit=most
+            )
+            cases, title = _cases(found, count, {}), plural(count, noun)
+            is_urgent = standing in (Standing.NEW, Standing.ERROR)
+            yield f"**{title}**\n\n{cases}" if is_urgent else folded(title, cases)
+
+
+def _comparison(store: Store, comparison: Comparison, most: int) -> Iterator[str]:
+    yield f"#### Against {code(comparison.before.id)}"
+    for row, sentence in wording.headline(comparison):
+        sign = _SIGNS.get(row.verdict)
+        yield f"{sign} **{prose(sentence)}**" if sign else prose(sentence)
+    yield wording.reach(comparison.total)
+    rows = [*comparison.rows, comparison.total, *comparison.slices[:most]]
+    yield table(
+        ["", *(f">{name}" for name in wording.COLUMNS[1:]), "verdict"],
+        ([*map(prose, wording.cells(comparison, row)), wording.verdict_of(row)] for row in rows),
+    )
+    yield _rest(len(comparison.slices) - most)
+    yield bullets(wording.facts(comparison))
+    titles = {
+        plural(len(comparison.broken), "broken case"): comparison.broken,
+        "Failed before, and broke more": comparison.also_broken,
+    }
+    for title, ids in titles.items():
+        if ids:
+            found = (read_result(store, comparison.after.number, one) for one in ids[:most])
+            yield f"**{title}**\n\n{_cases(filter(None, found), len(ids), comparison.breaks)}"
+
+
+def _cases(results: Iterable[Result], count: int, names: dict[str, list[str]]) -> str:
+    rows = [
+        [code(r.case_id), code(first_reason(r, names.get(r.case_id))), code(r.output or "")]
+        for r in results
+    ]
+    return f"{table(('case', 'reason', 'output'), rows)}\n\n{_rest(count - len(rows))}".strip()
+
+
+def _rest(count: int) -> str:
+    return f"… and {count:,} more." if count > 0 else ""

@@ -1,0 +1,76 @@
+"""A run, and its comparison with another, as one HTML page that needs nothing else."""
+
+from base64 import b64encode
+from collections.abc import Iterator
+from hashlib import sha256
+from importlib.resources import files
+from itertools import chain, islice
+from typing import Any, NamedTuple
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from evalconf.common.jsonfile import json_page
+from evalconf.common.text import printable
+from evalconf.comparison import wording as of_comparison
+from evalconf.comparison.values import Comparison
+from evalconf.runs import wording as of_run
+from evalconf.stats.wording import rate_cells
+from evalconf.store.database import Store
+from evalconf.store.results import Result, read_briefs, read_result
+from evalconf.store.runs import Run
+from evalconf.store.tally import pass_rate
+
+MOST_CASES = 2000  # a browser is slow with more
+
+
+class _Case(NamedTuple):
+    now: Result
+    before: Result | None
+    change: str
+
+
+def webpage(store: Store, run: Run, comparison: Comparison | None = None) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, finalize=_printable, trim_blocks=True
+    )
+    script, rows = _asset("page.js"), [*comparison.rows, comparison.total] if comparison else []
+    rows += comparison.slices if comparison else []
+    ends = [abs(end) for row in rows if row.table.n for end in row.table.interval]
+    return environment.from_string(_asset("page.html")).render(
+        run=run,
+        comparison=comparison,
+        rows=rows,
+        scale=max([0.05, *ends]),
+        cases=list(_cases(store, run, comparison)),
+        facts=list(of_run.facts_of(store, run)),
+        style=Markup(_asset("page.css")),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        of_run=of_run,
+        of_comparison=of_comparison,
+        pass_rate=pass_rate,
+        rate_cells=rate_cells,
+        json_page=json_page,
+    )
+
+
+def _asset(name: str) -> str:
+    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _printable(value: Any) -> Any:
+    return printable(value) if type(value) is str else value
+
+
+def _cases(store: Store, run: Run, comparison: Comparison | None) -> Iterator[_Case]:
+    """Those that changed, then the most urgent."""
+    changes: dict[str, str] = {}
+    if comparison:
+        changes |= dict.fromkeys([*comparison.broken, *comparison.also_broken], "broke")
+        changes |= dict.fromkeys(comparison.fixed, "fixed")
+    others = (b.case_id for b in read_briefs(store, run.number, order="standing", limit=MOST_CASES))
+    for case_id in islice(dict.fromkeys(chain(changes, others)), MOST_CASES):
+        if now := read_result(store, run.number, case_id):
+            before = comparison and read_result(store, comparison.before.number, case_id)
+            yield _Case(now, before or None, changes.get(case_id, ""))

@@ -1,0 +1,112 @@
+"""Which traces become cases, or a judge's drafts."""
+
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from rapidfuzz import fuzz, process
+
+from evalconf.cases.case import with_aliases
+from evalconf.cases.overlap import EvalCases, situation
+from evalconf.common.fields import Where, as_text, lookup
+from evalconf.common.text import loose
+from evalconf.config.project import Project
+from evalconf.judges.judge import applies
+from evalconf.judges.labelling import add_drafts
+from evalconf.judges.labels import read_drafts
+from evalconf.store.database import Store
+from evalconf.store.traces import Trace
+from evalconf.traces.notebook import Notebook
+from evalconf.traces.sampling import apportion, matching, require_trace, strata_of
+
+_NEAR_DUPLICATE = 85  # of 100, over sorted words
+
+
+@dataclass
+class Choice:
+    traces: list[Trace] = field(default_factory=list)
+    already: dict[str, str] = field(default_factory=dict)  # the case that a trace is
+    similar: dict[str, str] = field(default_factory=dict)  # the trace or case that it resembles
+
+
+def incident_traces(
+    notebook: Notebook, store: Store, modes: Sequence[str], where: Where
+) -> list[Trace]:
+    """Those in which a reader found a fault, of any mode unless some are named."""
+    wanted = {notebook.mode(name).name for name in modes}
+    ids = {
+        trace_id
+        for trace_id, entry in notebook.traces().items()
+        if (entry.mode in wanted if wanted else not entry.fine)
+    }
+    return [trace for trace in matching(store, where) if trace.id in ids]
+
+
+def incidents(project: Project, traces: Iterable[Trace], *, keep_similar: bool) -> Choice:
+    """One trace for each situation."""
+    choice, cases = Choice(), EvalCases(project)
+    known = {label: about for about, label in cases.situations.items()}
+    for trace in traces:
+        if case := cases.find(trace.id, trace.data):
+            choice.already[trace.id] = case
+            continue
+        about = situation(trace.data) or loose(trace.data["draft"])
+        near = process.extractOne(
+            about, known, scorer=fuzz.token_sort_ratio, score_cutoff=_NEAR_DUPLICATE
+        )
+        if near:
+            choice.similar[trace.id] = near[2]
+        if keep_similar or not near:
+            known[trace.id] = about
+            choice.traces.append(trace)
+    return choice
+
+
+def ordinary(
+    project: Project, store: Store, where: Where, size: int, by: str | None, seed: int
+) -> Choice:
+    """A random draw, in the proportions that a field has in all the traces."""
+    choice, cases, chance = Choice(), EvalCases(project), random.Random(seed)
+    strata = strata_of(matching(store, where), by)
+    for value, share in apportion({v: len(ids) for v, ids in strata.items()}, size).items():
+        full = len(choice.traces) + share
+        for trace_id in chance.sample(sorted(strata[value]), len(strata[value])):
+            if len(choice.traces) == full:
+                break
+            trace = require_trace(store, trace_id)
+            if case := cases.find(trace.id, trace.data):
+                choice.already[trace.id] = case
+            else:
+                choice.traces.append(trace)
+    return choice
+
+
+def to_drafts(
+    project: Project, store: Store, judge: str, where: Where, size: int | None, seed: int
+) -> dict[str, int]:
+    """Add the traces that the judge applies to, and that are no eval cases, to its drafts."""
+    settings, cases = project.config.judges[judge], EvalCases(project)
+    suites = [suite for suite in project.config.suites.values() if judge in suite.judges]
+    aliases = {alias: path for suite in suites for alias, path in suite.fields.items()}
+    present = {draft.id for draft in read_drafts(project, judge)}
+    counts = dict.fromkeys(("added", "present", "not_applicable", "eval_cases"), 0)
+    ids = []
+    for trace in matching(store, where):
+        if trace.id in present:
+            counts["present"] += 1
+        elif not applies(settings, trace.data["draft"], with_aliases(trace.data, aliases)):
+            counts["not_applicable"] += 1
+        elif cases.find(trace.id, trace.data):
+            counts["eval_cases"] += 1
+        else:
+            ids.append(trace.id)
+    drawn = sorted(random.Random(seed).sample(ids, min(size or len(ids), len(ids))))
+    rows = (_as_draft(with_aliases(require_trace(store, one).data, aliases)) for one in drawn)
+    return counts | {"added": add_drafts(project, judge, rows)}
+
+
+def _as_draft(data: dict[str, Any]) -> dict[str, Any]:
+    source = data.get("source") or lookup(data, "ticket.id") or data["id"]
+    rest = {name: value for name, value in data.items() if name not in ("id", "sent", "source")}
+    return {**rest, "draft_id": data["id"], "source": as_text(source)}
