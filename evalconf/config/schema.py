@@ -57,3 +57,9 @@ class Config(Section):
             if isinstance(merged[name], dict):
                 merged[name] = {**defaults, **merged[name]}
         return merged
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. It describes each key; rules between keys are checked on loading."""
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **Config.model_json_schema(), "title": "evals.yaml"}

@@ -1,0 +1,1 @@
+"""Converting a promptfoo configuration."""

@@ -1,0 +1,62 @@
+"""Writing a new project's files. Nothing that exists is overwritten."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from evalconf.common.errors import InputError
+from evalconf.common.files import append_lines, lines_of, read_text, shown, write_atomically
+from evalconf.common.jsonfile import json_page
+from evalconf.config.project import CONFIG_NAME, load_project
+from evalconf.config.schema import json_schema
+from evalconf.gate.freezing import freeze
+from evalconf.lock.update import write_lock
+
+WORKFLOW = ".github/workflows/evals.yml"
+_HERE = Path(__file__).parent
+_IGNORED = (".evalconf/", ".env")
+_NO_FIXTURE_YET = "docs@0000000"
+
+
+def init(root: Path, *, ci: bool) -> list[str]:
+    """Gives the files that were written. With `ci`, an existing project gets just the workflow."""
+    workflow = {WORKFLOW: read_text(_HERE / "workflow.yml")} if ci else {}
+    if ci and (root / CONFIG_NAME).exists():
+        return write_new(root, workflow)
+    template = _HERE / "template"
+    paths = (p for p in sorted(template.rglob("*")) if p.is_file() and p.suffix != ".pyc")
+    files = {path.relative_to(template).as_posix(): read_text(path) for path in paths}
+    files["evals.schema.json"] = json_page(json_schema())
+    written = write_project(root, files | workflow)
+    frozen = freeze(project := load_project(root), "docs")
+    config = files[CONFIG_NAME].replace(_NO_FIXTURE_YET, frozen.fixture.name)
+    write_atomically(root / CONFIG_NAME, config)
+    write_lock(load_project(root))
+    return [*written, project.relative(frozen.path), "evals.lock"]
+
+
+def write_project(root: Path, files: Mapping[str, str]) -> list[str]:
+    _refuse_existing(root, [*files, "evals.lock"])
+    ignore = root / ".gitignore"
+    present = {line.strip().strip("/") for line in lines_of(ignore)}
+    written = write_new(root, files)
+    if missing := [f"{entry}\n" for entry in _IGNORED if entry.strip("/") not in present]:
+        append_lines(ignore, missing)
+        written.append(ignore.name)
+    return written
+
+
+def write_new(root: Path, files: Mapping[str, str]) -> list[str]:
+    _refuse_existing(root, list(files))
+    for name, text in files.items():
+        write_atomically(root / name, text)
+    return list(files)
+
+
+def _refuse_existing(root: Path, names: list[str]) -> None:
+    if taken := [shown(root / n) for n in names if (root / n).exists() or (root / n).is_symlink()]:
+        raise InputError(
+            "nothing was written, because these files exist already",
+            details=taken,
+            hint="name another folder",
+            code="FILES_EXIST",
+        )
