@@ -1,11 +1,14 @@
 import os
+import shutil
 import sys
 
 import pytest
 from hypothesis import settings
 
+from support.evals import Evals
+from support.knowledge import Docs
 from support.model_server import ModelServer
-from support.workspace import Workspace
+from support.workspace import REPOSITORY, Workspace
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -20,6 +23,7 @@ def isolated_environment():
     for name in environment:
         if name in _OUTSIDE or name.startswith("GITHUB_") or name.endswith("_API_KEY"):
             del os.environ[name]
+    os.environ["EVALCONF_USER"] = "ada"
     yield
     os.environ.clear()
     os.environ.update(environment)
@@ -32,6 +36,26 @@ def workspace(tmp_path, monkeypatch):
     root.mkdir()
     monkeypatch.chdir(root)
     return Workspace(root)
+
+
+@pytest.fixture
+def evals(workspace):
+    return Evals(workspace)
+
+
+@pytest.fixture
+def docs(workspace):
+    return Docs(workspace)
+
+
+@pytest.fixture
+def example(workspace):
+    """A copy of the example project."""
+    for name in ("suites", "judges", "collections", "traces"):
+        shutil.copytree(REPOSITORY / name, workspace.root / name)
+    for name in ("evals.yaml", "evals.lock"):
+        shutil.copy(REPOSITORY / name, workspace.root)
+    return workspace
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from textwrap import indent
 from evalconf.common.fields import as_text
 from evalconf.common.jsonfile import json_page
 from evalconf.common.text import excerpt, money
-from evalconf.runs.wording import standing_word
+from evalconf.runs.wording import prompt_text, standing_word
 from evalconf.store.results import Result
 
 from .. import console
@@ -47,7 +47,7 @@ def print_case(result: Result, *, with_prompt: bool) -> None:
     if result.retrieved:
         _section("retrieved", "\n".join(f"[{p['ref']}] {p['text']}" for p in result.retrieved))
     if with_prompt and result.prompt_json:
-        _section("prompt", _prompt_text(result))
+        _section("prompt", prompt_text(result))
     if result.output is not None:
         took = "" if result.latency is None else f", {result.latency:.2f} s"
         how = f" ({result.origin}{took}, cost {money(result.cost)})" if result.origin else ""
@@ -64,10 +64,3 @@ def print_case(result: Result, *, with_prompt: bool) -> None:
         table.add_row(outcome_text(grade.outcome), name, grade.reason + quote)
     console.say()
     console.out().print(table)
-
-
-def _prompt_text(result: Result) -> str:
-    prompt = result.prompt
-    if not isinstance(prompt, list) or not all(isinstance(m, dict) and "role" in m for m in prompt):
-        return json_page(prompt)
-    return "\n".join(f"--- {m['role']}\n{as_text(m.get('content'))}" for m in prompt)

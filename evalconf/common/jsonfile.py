@@ -9,7 +9,7 @@ import orjson
 
 from evalconf.common import limits
 from evalconf.common.errors import InputError
-from evalconf.common.files import check_version, read_text, shown, write_atomically
+from evalconf.common.files import check_version, lines_of, read_text, shown, write_atomically
 
 
 def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
@@ -56,6 +56,15 @@ def read_versioned(path: Path, supported: int) -> dict[str, Any]:
     data: dict[str, Any] = read_json(path)
     check_version(path, data.get("version") if isinstance(data, dict) else None, supported)
     return data
+
+
+def read_versioned_lines(path: Path, supported: int) -> list[dict[str, Any]]:
+    """A log that evalconf adds to, in which each line has its `version`. It may not exist yet."""
+    lines = enumerate(lines_of(path), 1)
+    rows = [parse_json(line, path, number) for number, line in lines if not line.isspace()]
+    for row in rows:
+        check_version(path, row.get("version") if isinstance(row, dict) else None, supported)
+    return rows
 
 
 def json_line(value: object) -> str:

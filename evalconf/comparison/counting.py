@@ -9,7 +9,6 @@ from evalconf.models.usage import plus
 from evalconf.stats.paired import Paired, holm
 from evalconf.store.results import Brief
 
-_VERDICTS = ("worse", "better", "inconclusive")
 
 
 class Flips:
@@ -39,20 +38,15 @@ class Flips:
 
 
 def as_family(rows: Iterable[Row]) -> list[Row]:
-    """The rows, corrected for their number, with real changes first."""
+    """The rows, corrected for their number, with the surest changes first."""
     rows = list(rows)
     tested = [row for row in rows if row.comparable and row.table.n]
     for row, p in zip(tested, holm([row.table.p for row in tested]), strict=True):
         row.p_adjusted = p
 
-    def urgency(row: Row) -> tuple[bool, bool, int, float]:
+    def urgency(row: Row) -> tuple[bool, bool, float]:
         unsure = row.verdict == "inconclusive"
-        return (
-            unsure,
-            row.kind == "judge",
-            _VERDICTS.index(row.verdict),
-            0 if unsure else row.table.p,
-        )
+        return unsure, row.kind == "judge", 0 if unsure else row.table.p
 
     return sorted(rows, key=urgency)
 

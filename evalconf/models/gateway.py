@@ -36,7 +36,9 @@ def load_litellm() -> Any:
         if was_collecting:
             gc.enable()
     litellm.suppress_debug_info = True  # or errors print banners on stdout
-    warnings.filterwarnings("ignore", message="Pydantic serializer warnings")
+    # About litellm's own types, and the calls that it has queued when a run is stopped.
+    warnings.filterwarnings("ignore", message="Pydantic serializer|Item '.*' on TypedDict")
+    warnings.filterwarnings("ignore", message="coroutine '.*completion.*' was never awaited")
     return litellm
 
 

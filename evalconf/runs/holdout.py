@@ -4,8 +4,7 @@ from pathlib import Path
 
 from evalconf.common.environment import in_ci, who
 from evalconf.common.errors import InputError
-from evalconf.common.files import check_version, read_lines
-from evalconf.common.jsonfile import parse_json, write_jsonl
+from evalconf.common.jsonfile import read_versioned_lines, write_jsonl
 from evalconf.config.project import Project
 from evalconf.store.runs import Run
 
@@ -26,12 +25,7 @@ def refuse_in_ci(suite: str) -> None:
 
 
 def read_uses(project: Project, suite: str) -> list[dict[str, object]]:
-    path = uses_path(project, suite)
-    lines = enumerate(read_lines(path), 1) if path.exists() else ()
-    uses = [parse_json(line, path, number) for number, line in lines if not line.isspace()]
-    for use in uses:
-        check_version(path, use.get("version") if isinstance(use, dict) else None, VERSION)
-    return uses
+    return read_versioned_lines(uses_path(project, suite), VERSION)
 
 
 def count_use(project: Project, run: Run) -> int:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from evalconf.common.fields import as_text
+from evalconf.common.jsonfile import json_page
 from evalconf.common.text import money, plural
 from evalconf.judges.trust import trust_sentences, trust_word
 from evalconf.lock.moves import pin_text
@@ -110,3 +112,10 @@ def standing_word(result: Result) -> str:
     return (
         "" if result.standing in (Standing.ERROR, Standing.FINE) else result.standing.name.lower()
     )
+
+
+def prompt_text(result: Result) -> str:
+    prompt = result.prompt
+    if not isinstance(prompt, list) or not all(isinstance(m, dict) and "role" in m for m in prompt):
+        return json_page(prompt)
+    return "\n".join(f"--- {m['role']}\n{as_text(m.get('content'))}" for m in prompt)

@@ -39,6 +39,10 @@ class Store:
             self.connection.rollback()
             raise
 
+    def version(self) -> int:
+        """Changes whenever another connection commits."""
+        return int(self.execute("PRAGMA data_version").fetchone()[0])
+
     def compact(self) -> None:
         """Give free pages back to the file system."""
         self.execute("VACUUM")

@@ -186,9 +186,17 @@ def read_briefs(
 ) -> Iterator[Brief]:
     """Streams. `order` is "id", "position" or "standing"; only "position" has to sort."""
     query = f"{_BRIEF} {_selection(standings, order)} LIMIT ? OFFSET ?"
-    for row in store.execute(query, (run, limit, offset)):
-        standing, flaky, grades = _STANDINGS[row[4]], bool(row[5]), _grades(row[8])
-        yield Brief._make((*row[:4], standing, flaky, row[6], row[7], grades))
+    return map(_brief, store.execute(query, (run, limit, offset)))
+
+
+def read_brief(store: Store, run: int, case_id: str) -> Brief | None:
+    rows = store.execute(f"{_BRIEF} WHERE run = ? AND case_id = ?", (run, case_id)).fetchall()
+    return _brief(rows[0]) if rows else None
+
+
+def _brief(row: sqlite3.Row) -> Brief:
+    standing, flaky, grades = _STANDINGS[row[4]], bool(row[5]), _grades(row[8])
+    return Brief._make((*row[:4], standing, flaky, row[6], row[7], grades))
 
 
 def read_results(

@@ -4,11 +4,6 @@ from support.knowledge import FILE_BACKEND, Docs, scratch_database
 
 
 @pytest.fixture
-def docs(workspace):
-    return Docs(workspace)
-
-
-@pytest.fixture
 def python_docs(workspace):
     workspace.write("backend.py", FILE_BACKEND)
     return Docs(workspace, backend={"python": "backend.py:Files"})

@@ -71,6 +71,9 @@ class Workspace:
         assert code is None or output.code == code, f"{output.stdout}\n{output.stderr}"
         return output
 
+    def lines(self, name):
+        return [json.loads(line) for line in self.read(name).splitlines() if line.strip()]
+
     def spawn(self, *arguments, **options):
         """Start evalconf as a process of its own."""
         piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}

@@ -1,0 +1,1 @@
+"""The HTTP face of collections: search, promotion and rollback."""

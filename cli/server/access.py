@@ -1,0 +1,90 @@
+"""Who may ask what, and how much they may send."""
+
+import base64
+import os
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from evalconf.common.errors import InputError
+
+from .replies import refusal
+
+Role = Literal["admin", "reader"]
+
+BODY_BYTES = 64 * 1024
+HEALTH = "/health"
+PAGE, PAGE_SCHEMA, PAGE_ASSETS = "/docs", "/openapi.json", "/docs-assets"
+
+
+@dataclass(frozen=True)
+class Tokens:
+    admin: str
+    reader: str
+    is_generated: bool
+
+    @classmethod
+    def from_environment(cls) -> "Tokens":
+        admin = os.environ.get("EVALCONF_TOKEN", "").strip()
+        reader = os.environ.get("EVALCONF_READ_TOKEN", "").strip()
+        if reader and reader == admin:
+            raise InputError(
+                "EVALCONF_READ_TOKEN is the same as EVALCONF_TOKEN, so readers could promote",
+                hint="give each a value of its own",
+            )
+        return cls(admin or secrets.token_hex(24), reader, is_generated=not admin)
+
+    def role_of(self, offered: bytes) -> Role | None:
+        if secrets.compare_digest(offered, os.fsencode(self.admin)):
+            return "admin"
+        if self.reader and secrets.compare_digest(offered, os.fsencode(self.reader)):
+            return "reader"
+        return None
+
+
+class Guard:
+    """Stands before every route, so that none can be left open and no stranger's body is read."""
+
+    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
+        self._app = app
+        self._tokens = tokens
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app, path = self._app, scope["path"]
+        # A browser cannot send a bearer token for a page, but it can ask for a password.
+        is_page = path in (PAGE, PAGE_SCHEMA) or path.startswith(f"{PAGE_ASSETS}/")
+        role = self._tokens.role_of(_offered(Headers(scope=scope), as_password=is_page))
+        if role is None and path != HEALTH:
+            challenge = f'{"Basic" if is_page else "Bearer"} realm="evalconf"'
+            reason = "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
+            app = refusal(401, reason, {"WWW-Authenticate": challenge})
+        await app({**scope, "auth": role}, _limited(receive), send)
+
+
+def _offered(headers: Headers, *, as_password: bool) -> bytes:
+    scheme, _, value = headers.get("authorization", "").encode("latin-1").partition(b" ")
+    if scheme.lower() == b"bearer":
+        return value.strip()
+    if scheme.lower() == b"basic" and as_password:
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return b""
+
+
+def _limited(receive: Receive) -> Receive:
+    received = 0
+
+    async def within_limit() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        if received > BODY_BYTES:
+            raise HTTPException(413, f"the body is over the limit of {BODY_BYTES // 1024} KiB")
+        return message
+
+    return within_limit

@@ -1,0 +1,1 @@
+"""The terminal interface. Each page is a thin face on the engine functions that the CLI calls."""

@@ -1,0 +1,267 @@
+"""The compare page."""
+
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.content import Content
+
+from evalconf.cases.case import inputs_of
+from evalconf.common.errors import InputError
+from evalconf.comparison import wording
+from evalconf.comparison.compare import compare_runs
+from evalconf.comparison.preferences import Preferences
+from evalconf.comparison.values import Comparison
+from evalconf.config.project import Project
+from evalconf.runs.baseline import baseline_path
+from evalconf.runs.resolve import last_batch, resolve_pair
+from evalconf.store.browsing import cases_with_other_output
+from evalconf.store.database import open_store
+from evalconf.store.results import Result, read_result
+from evalconf.store.runs import Run, list_runs
+from evalconf.store.tally import pass_rate
+
+from ..diff import side_by_side
+from ..page import Page
+from ..text import (
+    BAD,
+    GOOD,
+    MUTED,
+    dotted,
+    fields,
+    fitted,
+    grade_lines,
+    joined,
+    labelled,
+    line,
+    literal,
+    one_line,
+    outcome_word,
+)
+from ..widgets.dialogs import Pick, Viewer
+from ..widgets.panels import Line, Panel, Reader
+from ..widgets.rows import Rows
+from .verdicts import verdict_table
+
+_KINDS = {
+    "broke": ("▼", BAD),
+    "broke more": ("▼", BAD),
+    "fixed": ("▲", GOOD),
+    "reworded": ("·", MUTED),
+}
+
+
+class _Loaded(NamedTuple):
+    comparison: Comparison
+    changed: list[tuple[str, str]]  # each case's id, and how it changed
+    shuffled: list[str]  # the cases whose outputs differ
+    preferences: Preferences
+
+
+class ComparePage(Page):
+    DEFAULT_CSS = """
+    ComparePage #verdicts { max-height: 40%; text-wrap: nowrap; text-overflow: ellipsis; }
+    ComparePage.-narrow .split > Rows { height: 4; }
+    """
+    LEGEND = (
+        "● is the difference, ━ its 95% interval and │ no change. Words that the other side lacks "
+        "are underlined. Blind mode shuffles the cases and their sides."
+    )
+    WHILE_EMPTY = ("reload", "pick")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("p", "pick", "Pick runs", tooltip="Pick two runs"),
+        Binding("v", "verdict", "Verdict", tooltip="The verdict in words, with pins and cost"),
+        Binding("x", "blind", "Blind", tooltip="Turn blind mode on or off"),
+        Binding("h,left", "prefer(0)", "Left is better"),
+        Binding("l,right", "prefer(1)", "Right is better"),
+        Binding("equals_sign", "prefer(None)", "Tie"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows = Rows()
+        self._loaded: _Loaded | None = None
+        self._is_blind = False
+
+    def body(self) -> ComposeResult:
+        yield Line(id="status", classes="status")
+        yield Panel(id="verdicts")
+        with Container(classes="split"):
+            yield self._rows
+            with Reader():
+                with Container(classes="columns -always"):
+                    yield Panel(id="left", classes="column")
+                    yield Panel(id="right", classes="column")
+                yield Panel("Input", id="input")
+                yield Panel("What differs between the runs", id="facts")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        fits_mode = {"prefer": self._is_blind, "verdict": not self._is_blind}.get(action, True)
+        return fits_mode and super().check_action(action, parameters)
+
+    def on_resize(self) -> None:
+        if self._loaded:
+            self._show(self._loaded)
+
+    def reload(self) -> None:
+        if pair := self.shell.subjects.pair or self._usual_pair():
+            self.load(
+                partial(_load, self.project, pair),
+                self._arrived,
+                busy="comparing",
+                failed=self.show_error,
+            )
+        else:
+            self.show_empty("Comparing takes two runs. p picks them.", "evalconf run")
+
+    def _usual_pair(self) -> tuple[str, str] | None:
+        if not (batch := last_batch(self.store)):
+            return None
+        last = batch[-1]
+        others = [run for run in batch[:-1] if run.suite == last.suite]
+        earlier = list_runs(self.store, suite=last.suite, target=last.target, before=last, limit=20)
+        if others := others or [run for run in earlier if not run.scope.filtered]:
+            return others[0].id, last.id
+        return (
+            ("baseline", last.id)
+            if baseline_path(self.project, last.suite, last.target).exists()
+            else None
+        )
+
+    def _arrived(self, loaded: _Loaded) -> None:
+        if not self._loaded or self._loaded.changed != loaded.changed:
+            self._rows.cursor = 0
+        self._loaded = loaded
+        self._show(loaded)
+
+    def _show(self, loaded: _Loaded) -> None:
+        found, preferences, is_blind = loaded.comparison, loaded.preferences, self._is_blind
+        sides = " → ".join(f"{run.id} ({run.target})" for run in (found.before, found.after))
+        moved = f"changed: {', '.join(found.changed)}" if found.changed else "no pin changed"
+        self.put(
+            "status", dotted(literal(sides, "bold"), literal("blind" if is_blind else moved, MUTED))
+        )
+        chosen = labelled([("blind", preferences.summary)] * bool(preferences.chosen))
+        table = joined([verdict_table(found, self.size.width), chosen], "\n")
+        self.put("verdicts", "" if is_blind else table, found.after.pins["dataset"])
+        self.put("facts", "" if is_blind else labelled(wording.facts(found)))
+        self._rows.border_title = literal("Which is better?" if is_blind else "Changed cases")
+        self._rows.fill(
+            len(loaded.shuffled if is_blind else loaded.changed), partial(self._row, loaded)
+        )
+        self.show_current()
+        self.show_body()
+
+    def _row(self, loaded: _Loaded, index: int) -> Content:
+        if self._is_blind:
+            case_id = loaded.shuffled[index]
+            return line("✎ " if case_id in loaded.preferences.chosen else "  ", one_line(case_id))
+        case_id, kind = loaded.changed[index]
+        return line(
+            fitted(literal(f"{_KINDS[kind][0]} {kind}", _KINDS[kind][1]), 13), one_line(case_id)
+        )
+
+    def show_current(self) -> None:
+        loaded, rows = self._loaded, self._rows
+        rows.border_subtitle = literal(f"{min(rows.cursor + 1, rows.count):,} of {rows.count:,}")
+        if not loaded or not rows.count:
+            for panel in ("left", "right", "input"):
+                self.put(panel, "No case differs." * (panel == "left"), "")
+            return
+        case_id = loaded.shuffled[rows.cursor] if self._is_blind else loaded.changed[rows.cursor][0]
+        runs = loaded.comparison.before, loaded.comparison.after
+        runs = loaded.preferences.sides(case_id) if self._is_blind else runs
+        old, new = (read_result(self.store, run.number, case_id) for run in runs)
+        if not (old and new):
+            raise InputError(f"'{case_id}' is no longer in the store")
+        texts = side_by_side(old.output or "", new.output or "")
+        for side, name, result, text in zip(
+            ("left", "right"), ("Before", "After"), (old, new), texts, strict=True
+        ):
+            if self._is_blind:
+                self.put(side, text or literal("(empty)", MUTED), side.capitalize())
+            else:
+                shown = text if None not in (old.output, new.output) else _plain(result)
+                grades = grade_lines(
+                    {
+                        n: g
+                        for n, g in result.grades.items()
+                        if old.grades.get(n) != new.grades.get(n)
+                    }
+                )
+                self.put(
+                    side,
+                    joined([shown, grades], "\n\n"),
+                    line(f"{name}  ", outcome_word(result.outcome)),
+                )
+        self.put("input", fields(inputs_of(new.input or old.input)), "Input")
+
+    def action_pick(self) -> None:
+        runs = {run.id: _described(run) for run in list_runs(self.store, limit=200)}
+
+        def compare(before: str, after: str) -> None:
+            self.shell.subjects.pair = before, after
+            self.reload()
+
+        def pick_after(before: str) -> None:
+            others = {key: text for key, text in runs.items() if key != before}
+            self.ask(Pick("After", others), partial(compare, before))
+
+        self.ask(Pick("Before", {**runs, "baseline": "baseline"}), pick_after)
+
+    def action_verdict(self) -> None:
+        if self._loaded:
+            found = self._loaded.comparison
+            sentences = [sentence for _, sentence in wording.headline(found)]
+            text = joined(
+                [*sentences, wording.reach(found.total), labelled(wording.facts(found))], "\n\n"
+            )
+            self.app.push_screen(Viewer("Verdict", text))
+
+    def action_blind(self) -> None:
+        if loaded := self._loaded:
+            self._is_blind = not self._is_blind
+            waiting = (
+                at for at, one in enumerate(loaded.shuffled) if one not in loaded.preferences.chosen
+            )
+            self._rows.cursor = next(waiting, 0) if self._is_blind else 0
+            self._show(loaded)
+
+    def action_prefer(self, side: int | None) -> None:
+        if (loaded := self._loaded) and self._rows.count:
+            case_id = loaded.shuffled[self._rows.cursor]
+            preferred = None if side is None else loaded.preferences.sides(case_id)[side]
+            self.save(
+                partial(loaded.preferences.record, case_id, preferred), lambda _: self._show(loaded)
+            )
+            if self._rows.cursor == self._rows.count - 1:
+                self.tell("That was the last. x shows the sum.")
+            self._rows.action_step(1)
+
+
+def _described(run: Run) -> str:
+    started = run.started[5:16].replace("T", " ")
+    return f"{run.id}  {started}  {run.suite}  {run.target}  {pass_rate(run.tally.counts)}"
+
+
+def _plain(result: Result) -> Content:
+    missing = result.details.get("error", "A baseline file keeps no outputs.")
+    return literal(missing, MUTED) if result.output is None else literal(result.output)
+
+
+def _load(project: Project, pair: tuple[str, str]) -> _Loaded:
+    with open_store(project.home) as store:
+        runs = resolve_pair(project, store, pair, None, None)
+        found = compare_runs(store, *runs, common=True)
+        differing = cases_with_other_output(store, *runs)
+    changed: dict[str, str] = {}
+    for kind, ids in zip(
+        _KINDS, (found.broken, found.also_broken, found.fixed, differing), strict=True
+    ):
+        changed |= {case_id: kind for case_id in ids if case_id not in changed}
+    preferences = Preferences(project, *runs)
+    return _Loaded(
+        found, list(changed.items()), sorted(differing, key=preferences.lot), preferences
+    )

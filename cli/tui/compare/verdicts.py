@@ -1,0 +1,42 @@
+"""A comparison's rows, with their intervals drawn as bars."""
+
+from textual.content import Content
+
+from evalconf.comparison import wording
+from evalconf.comparison.values import Comparison, Row
+
+from ..text import BAD, GOOD, MUTED, Part, aligned, fitted, joined, literal
+
+_LOOKS = {"better": ("▲ ", GOOD), "worse": ("▼ ", BAD)}
+
+
+def verdict_table(comparison: Comparison, width: int) -> Content:
+    rows = [*comparison.rows, comparison.total]
+    scale = max([0.05, *(abs(end) for row in rows if row.table.n for end in row.table.interval)])
+    is_narrow = width < 130
+    kept = (3, 4, 5) if is_narrow else range(1, 9)
+    half = 7 if is_narrow else 15
+    header: list[Part] = ["", *(wording.COLUMNS[at] for at in kept)]
+    table = [[*header, f"{'worse':{half}}0{'better':>{half}}", ""]]
+    for row in rows:
+        cells = wording.cells(comparison, row)
+        mark, style = _LOOKS.get(row.verdict, ("", MUTED))
+        name = fitted(cells[0], 21) if is_narrow else cells[0]
+        verdict = literal(mark + wording.verdict_of(row), style)
+        table.append(
+            [name, *(cells[at] for at in kept), literal(_bar(row, scale, half), style), verdict]
+        )
+    lines = aligned(table, right=range(1, len(header)))
+    return joined([lines[0].stylize(MUTED), *lines[1:]], "\n")
+
+
+def _bar(row: Row, scale: float, half: int) -> str:
+    if not row.comparable or row.table.delta is None:
+        return ""
+    low, high, value = (
+        half + round(half * x / scale) for x in (*row.table.interval, row.table.delta)
+    )
+    cells = ["━" if low <= at <= high else " " for at in range(2 * half + 1)]
+    cells[half] = "┿" if cells[half] != " " else "│"
+    cells[value] = "●"
+    return "".join(cells)

@@ -1,0 +1,1 @@
+"""Labelling a judge's drafts."""

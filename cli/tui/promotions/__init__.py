@@ -1,0 +1,1 @@
+"""Gating, approving and rolling back snapshots."""

@@ -1,0 +1,90 @@
+"""A gate result and a collection's history, as the panels show them."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from evalconf.common.text import excerpt
+from evalconf.gate.report import Evaluation, Sanity, Stage
+from evalconf.retrieval.hits import Hit
+from evalconf.store.history import Event
+
+from ..text import ACCENT, BAD, GOOD, MUTED, WARN, Part, aligned, joined, line, literal, sign
+
+_MOST_LISTED = 40
+_OUTCOMES = {"pass": GOOD, "fail": BAD, "waived": WARN}
+
+
+def stage_title(name: str, stage: Stage | None) -> Content:
+    return line(
+        f"{name}: ", literal(stage.outcome, _OUTCOMES[stage.outcome]) if stage else "not run"
+    )
+
+
+def stage_text(stage: Stage, width: float) -> Content:
+    rows: list[Sequence[Part]] = [("", "", "active", "candidate", "limit")]
+    for one in stage.figures:
+        mark = sign("pass" if one.holds else "fail") if one.limit else ""
+        rows.append((mark, one.name, one.active, one.candidate, literal(one.limit, MUTED)))
+    header, *lines = aligned(rows)
+    if max(one.cell_length for one in (header, *lines)) > width:
+        header, lines = line(), [_stacked(row) for row in rows[1:]]
+    reasons = (literal(f"✗ {reason}", BAD) for reason in stage.reasons[:_MOST_LISTED])
+    return joined([header.stylize(MUTED), *lines, *reasons, *stage.notes[:_MOST_LISTED]], "\n")
+
+
+def _stacked(row: Sequence[Part]) -> Content:
+    mark, name, active, candidate, limit = row
+    values = joined([active, candidate], " → ")
+    return line(mark or " ", "  ", joined([name, limit], "  "), "\n     ", values)
+
+
+def sources_text(sanity: Sanity) -> Content:
+    """Those that block first, then those that moved."""
+    sources = sorted(sanity.sources, key=lambda s: (not s.blocks, s.before == s.after, s.name))
+    rows: list[Sequence[Part]] = [("", "source", "active", "candidate", "")]
+    for one in sources[:_MOST_LISTED]:
+        counts = ("–" if count is None else f"{count:,}" for count in (one.before, one.after))
+        remark = literal(one.error or "; ".join(one.warnings), WARN)
+        rows.append((sign("fail") if one.blocks else " ", one.name, *counts, remark))
+    header, *lines = aligned(rows, right=(2, 3))
+    return joined([header.stylize(MUTED), *lines, _rest(len(sources))], "\n")
+
+
+def questions_text(evaluation: Evaluation) -> Content:
+    groups = (("▼ lost", BAD, evaluation.lost), ("▲ gained", GOOD, evaluation.gained))
+    blocks = []
+    for kind, style, questions in (*groups, ("· missed", MUTED, evaluation.missed)):
+        for one in questions[:_MOST_LISTED]:
+            asked = line(literal(f"{kind}  ", style), literal(one.question, "bold"))
+            wants = line(literal("  wants      ", MUTED), one.expected)
+            before = _hits("active", one.before) if evaluation.before else ""
+            blocks.append(joined([asked, wants, before, _hits("candidate", one.after)], "\n"))
+        blocks.append(_rest(len(questions)))
+    return joined(blocks, "\n")
+
+
+def _hits(side: str, hits: Sequence[Hit]) -> Content:
+    found = [line(literal(h.ref, ACCENT), literal(f"  {excerpt(h.text, 60)}", MUTED)) for h in hits]
+    return line(literal(f"  {side:11}", MUTED), joined(found, f"\n{'':13}") if found else "nothing")
+
+
+def history_text(events: Sequence[Event]) -> Content:
+    lines = (
+        joined(
+            [
+                literal(event.at[:16].replace("T", " "), MUTED),
+                literal(event.action.replace("_", " "), "bold"),
+                event.snapshot or "",
+                literal(event.who, MUTED),
+                event.why,
+            ],
+            "  ",
+        )
+        for event in events[:_MOST_LISTED]
+    )
+    return joined([*lines, _rest(len(events))], "\n")
+
+
+def _rest(count: int) -> Content:
+    return literal(f"… and {count - _MOST_LISTED:,} more" * (count > _MOST_LISTED), MUTED)

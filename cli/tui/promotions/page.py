@@ -1,0 +1,245 @@
+"""The promotions page."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Vertical
+from textual.content import Content
+
+from evalconf.common.errors import EvalconfError, InputError
+from evalconf.gate import decisions
+from evalconf.gate.overview import Candidate, Overview, candidate, overview
+from evalconf.gate.promotion import PromoteOptions, promote
+from evalconf.gate.results import Promotion
+from evalconf.gate.snapshots import create_snapshot
+from evalconf.store.snapshots import Snapshot
+
+from ..page import Page
+from ..text import BAD, GOOD, MUTED, WARN, dotted, fitted, line, literal
+from ..widgets.dialogs import Ask, Confirm, Pick
+from ..widgets.panels import Line, Panel, Reader
+from ..widgets.rows import Rows
+from . import details
+
+_STATES = {
+    "active": ("● live", GOOD),
+    "waiting": ("? waiting", WARN),
+    "draft": ("○ draft", ""),
+    "retired": ("· retired", MUTED),
+    "rejected": ("✗ rejected", BAD),
+}
+
+
+class PromotionsPage(Page):
+    LEGEND = "A waiting snapshot has passed the gate, and needs an approval."
+    WHILE_EMPTY = ("reload", "collection", "snapshot")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("s", "snapshot", "Snapshot", tooltip="Take a snapshot of the sources"),
+        Binding("p", "gate(False)", "Gate", tooltip="Run the gate, and promote if it passes"),
+        Binding("d", "gate(True)", "Dry run", tooltip="Run the gate, and switch nothing"),
+        Binding("a", "approve", "Approve"),
+        Binding("x", "reject", "Reject"),
+        Binding("u", "roll_back", "Roll back"),
+        Binding("c", "collection", "Another collection", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows = Rows("Snapshots")
+        self._overview: Overview | None = None
+        self._candidate: Candidate | None = None
+
+    def body(self) -> ComposeResult:
+        yield Line(id="status", classes="status")
+        with Container(classes="split"):
+            yield self._rows
+            with Reader():
+                yield Panel(id="standing")
+                yield Panel(id="sanity")
+                yield Panel(id="eval")
+                with Container(classes="columns"):
+                    yield Panel(id="questions", classes="column")
+                    with Vertical(classes="column"):
+                        yield Panel("Chunks by source", id="sources")
+                        yield Panel("History", id="history")
+
+    @property
+    def _collection(self) -> str:
+        first = next(iter(self.project.config.collections), None)
+        return self.project.pick("collections", self.shell.subjects.collection or first)
+
+    @property
+    def _snapshot(self) -> Snapshot:
+        if not self._overview or not self._overview.snapshots:
+            raise InputError("there is no snapshot yet")
+        return self._overview.snapshots[self._rows.cursor]
+
+    def reload(self, wanted: str | None = None) -> None:
+        if not self.project.config.collections:
+            return self.show_empty("There are no collections.", "Add `collections:` to evals.yaml")
+        if wanted is None and self._overview and self._overview.snapshots:
+            wanted = self._snapshot.id
+        work = partial(overview, self.project, self._collection)
+        return self.load(work, partial(self._show, wanted), failed=self.show_error)
+
+    def _show(self, wanted: str | None, found: Overview) -> None:
+        self._overview, ids = found, [snapshot.id for snapshot in found.snapshots]
+        if not ids:
+            command = f"s takes one, as does: evalconf snapshot create {found.collection}"
+            return self.show_empty(f"'{found.collection}' has no snapshot yet.", command)
+        wanted = wanted if wanted in ids else next(iter(found.awaiting_approval), ids[0])
+        live = f"{found.active} is live" if found.active else "nothing is live"
+        self.put(
+            "status",
+            dotted(literal(found.collection, "bold"), live, literal(found.unreachable or "", WARN)),
+        )
+        self.put("history", details.history_text(found.history))
+        self._rows.show([_row(found, one) for one in found.snapshots], ids.index(wanted or ""))
+        self.show_body()
+        return self.show_current()
+
+    def show_current(self) -> None:
+        self._candidate = None
+        work = partial(candidate, self.project, self._collection, self._snapshot.id)
+        self.load(work, self._show_candidate, group="candidate")
+
+    def _show_candidate(self, found: Candidate) -> None:
+        self._candidate, report, snapshot = found, found.report, found.snapshot
+        standing = literal("✓ It passed the gate, and can be approved.", GOOD)
+        if snapshot.status == "active":
+            standing = literal("It is live.")
+        elif found.obstacle:
+            standing = literal(f"It cannot be approved: {found.obstacle}.", WARN)
+        against = f" against {report.basis.active or 'nothing'}" if report else ""
+        self.put("standing", standing, snapshot.id + against)
+        width = self.size.width - 5 - (0 if self.has_class("-narrow") else self.size.width * 0.3)
+        sanity, scores = (report.sanity, report.evaluation) if report else (None, None)
+        self.put(
+            "sanity",
+            details.stage_text(sanity, width) if sanity else "",
+            details.stage_title("Stage 1, sanity", sanity),
+        )
+        skipped = "Stage 1 blocked." if sanity else ""
+        self.put(
+            "eval",
+            details.stage_text(scores, width) if scores else skipped,
+            details.stage_title("Stage 2, eval set", scores),
+        )
+        self.put("sources", details.sources_text(sanity) if sanity else "")
+        moved = f"Questions: {len(scores.lost)} lost, {len(scores.gained)} gained" if scores else ""
+        self.put("questions", details.questions_text(scores) if scores else "", moved)
+
+    def on_resize(self) -> None:
+        if self._candidate:
+            self.call_after_refresh(self._show_candidate, self._candidate)
+
+    def _change(self, work: Callable[[], tuple[str, str]], busy: str) -> None:
+        """`work` gives the snapshot to show afterwards, and what to say."""
+
+        def done(result: tuple[str, str]) -> None:
+            self.tell(result[1])
+            self.reload(result[0])
+
+        def failed(error: EvalconfError) -> None:
+            self.shell.show_error(error)
+            self.reload()
+
+        self.shell.reload_project()  # no change may rest on a policy that the file no longer holds
+        self.save(work, done, busy=busy, failed=failed)
+
+    def action_snapshot(self) -> None:
+        name = self._collection
+
+        def work() -> tuple[str, str]:
+            snapshot = create_snapshot(self.project, name).snapshot
+            return snapshot.id, f"The sources are snapshot {snapshot.id} ({snapshot.status})."
+
+        self._change(work, "reading the sources")
+
+    def action_gate(self, dry_run: bool) -> None:
+        self.shell.reload_project()
+        name, snapshot = self._collection, self._snapshot.id
+        waits = self.project.config.collections[name].gate.approval == "required"
+        effect = "If it passes, it waits for approval." if waits else "If it passes, it goes live."
+
+        def work() -> tuple[str, str]:
+            return _said(promote(self.project, name, snapshot, PromoteOptions(dry_run)))
+
+        dialog = Confirm(
+            f"Gate {snapshot}?", "Nothing is switched." if dry_run else effect, "Run the gate"
+        )
+        self.ask(dialog, lambda _: self._change(work, "running the gate"))
+
+    def action_approve(self) -> None:
+        name, found = self._collection, self._candidate
+        if found is None:
+            return self.tell("The gate result is still being read.")
+        if found.obstacle or not found.report:
+            raise InputError(f"it cannot be approved: {found.obstacle}")
+        snapshot = found.snapshot.id
+
+        def work() -> tuple[str, str]:
+            return _said(decisions.approve(self.project, name, snapshot))
+
+        dialog = Confirm(
+            f"Approve {snapshot}?", f"It goes live now: {found.report.summary}.", "Approve"
+        )
+        return self.ask(dialog, lambda _: self._change(work, "switching"))
+
+    def action_reject(self) -> None:
+        name, snapshot = self._collection, self._snapshot.id
+
+        def work(reason: str) -> tuple[str, str]:
+            decisions.reject(self.project, name, snapshot, reason)
+            return snapshot, f"Rejected {snapshot}."
+
+        text = "It can then go live neither by promotion nor by rollback."
+        dialog = Ask(
+            f"Reject {snapshot}?", text, hint="Why", required="a rejection needs its reason"
+        )
+        self.ask(dialog, lambda reason: self._change(partial(work, reason), "rejecting"))
+
+    def action_roll_back(self) -> None:
+        name, found, chosen = self._collection, self._overview, self._snapshot
+        target = chosen.id if chosen.status == "retired" else found and found.rollback_target
+        if not (found and target):
+            return self.tell("No snapshot was live before this one.")
+
+        def work() -> tuple[str, str]:
+            snapshot = decisions.rollback(self.project, name, target).snapshot
+            return snapshot, f"Rolled back: {snapshot} is live."
+
+        dialog = Confirm(
+            f"Roll back to {target}?", f"It replaces {found.active} at once.", "Roll back"
+        )
+        return self.ask(dialog, lambda _: self._change(work, "switching"))
+
+    def action_collection(self) -> None:
+        def choose(name: str) -> None:
+            self.shell.subjects.collection = name
+            self.reload()
+
+        self.ask(
+            Pick(
+                "Collection",
+                {n: n for n in self.project.config.collections},
+                current=self._collection,
+            ),
+            choose,
+        )
+
+
+def _row(found: Overview, snapshot: Snapshot) -> Content:
+    state = "waiting" if snapshot.id in found.awaiting_approval else snapshot.status
+    chunks = "" if snapshot.chunk_count is None else f"  {snapshot.chunk_count:,} chunks"
+    about = f"{chunks}  {snapshot.created[:16].replace('T', ' ')}"
+    return line(fitted(literal(*_STATES[state]), 12), snapshot.id, literal(about, MUTED))
+
+
+def _said(promotion: Promotion) -> tuple[str, str]:
+    verdict = promotion.verdict.replace("_", " ").capitalize()
+    summary = f": {promotion.report.summary}" if promotion.report else ""
+    return promotion.snapshot, f"{verdict}{summary}."

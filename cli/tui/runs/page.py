@@ -1,0 +1,149 @@
+"""The runs page."""
+
+from collections import defaultdict
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.content import Content
+
+from evalconf.common.text import money
+from evalconf.comparison.causes import pin_moves
+from evalconf.runs.claim import is_going_on
+from evalconf.runs.wording import facts_of, marks_of, pins_of, rate_rows, verdict_of
+from evalconf.stats.wording import rate_cells
+from evalconf.store.runs import Run, list_runs
+from evalconf.store.tally import pass_rate
+
+from ..page import Page
+from ..text import ACCENT, MUTED, WARN, Part, aligned, joined, labelled, line, literal, sign
+from ..widgets.panels import Line, Panel, Reader
+from ..widgets.rows import Rows
+
+_MOST_RUNS = 300
+_TREND = 8
+_LEVELS = "▁▂▃▄▅▆▇█"
+
+
+class RunsPage(Page):
+    DEFAULT_CSS = """
+    RunsPage Rows { height: auto; max-height: 55%; }
+    RunsPage #header { padding: 0 2; }
+    """
+    LEGEND = (
+        "✓ nothing blocks  ✗ blocked  ! incomplete  ◆ a pin changed since the run before. "
+        "The trend is the pass rate of the last whole runs of that suite, target and tier."
+    )
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "triage", "Triage", tooltip="Triage this run"),
+        Binding("m", "mark", "Mark", tooltip="Mark this run as the one to compare with"),
+        Binding(
+            "c", "compare", "Compare", tooltip="Compare with the marked run, or the one before"
+        ),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._rows = Rows("Runs")
+        self._runs: list[Run] = []
+        self._earlier: dict[str, list[Run]] = {}  # the whole runs of its series, up to each run
+        self._marked: str | None = None
+
+    def body(self) -> ComposeResult:
+        yield Line(id="header", classes="status")
+        yield self._rows
+        with Reader(), Container(classes="columns"):
+            yield Panel(id="rates", classes="column")
+            yield Panel("Pins and calls", id="facts", classes="column")
+
+    def on_mount(self) -> None:
+        self.when_store_changes(self.reload)
+
+    def on_resize(self) -> None:
+        if self._runs:
+            self._fill(self._rows.cursor)
+
+    def reload(self) -> None:
+        current = self._runs[self._rows.cursor].id if self._runs else None
+        self._runs = list_runs(self.store, limit=_MOST_RUNS)
+        if not self._runs:
+            return self.show_empty("There is no run yet.", "evalconf run --tier regression")
+        series: defaultdict[tuple[str, ...], list[Run]] = defaultdict(list)
+        for run in reversed(self._runs):
+            own = series[run.suite, run.target, run.tier]
+            self._earlier[run.id] = own[-_TREND:]
+            if run.status == "finished" and not run.scope.filtered:
+                own.append(run)
+        self._fill(next((at for at, run in enumerate(self._runs) if run.id == current), 0))
+        return self.show_body()
+
+    def _fill(self, cursor: int) -> None:
+        header = ("", "run", "started (UTC)", "dataset", "target", "tier", "passed", "rate")
+        rows = [(*header, "95% interval", "trend", "cost", ""), *map(self._cells, self._runs)]
+        is_narrow = self.size.width < 130
+        kept = [0, 1, 4, 6, 7, 9, 10, 11] if is_narrow else range(12)
+        right = [list(kept).index(column) for column in (6, 7, 10)]
+        lines = aligned([[row[column] for column in kept] for row in rows], right)
+        self.put("header", lines[0].stylize(MUTED))
+        self._rows.show(lines[1:], cursor)
+        self.show_current()
+
+    def _cells(self, run: Run) -> tuple[Part, ...]:
+        earlier, marks = self._earlier[run.id], marks_of(run)
+        if run.status != "finished":
+            state = "running" if is_going_on(self.project.home, run.id) else "stopped"
+            marks.insert(0, f"{state} {run.tally.done:,}/{run.total:,}")
+        moves = pin_moves(earlier[-1], run) if earlier else []
+        moved = ", ".join(dict.fromkeys(move.path[0] for move in moves))
+        return (
+            sign(verdict_of(run)[0]),
+            literal(run.id, f"bold reverse {ACCENT}" if run.id == self._marked else ""),
+            run.started[:16].replace("T", " "),
+            run.pins["dataset"],
+            run.target,
+            run.tier,
+            *rate_cells(pass_rate(run.tally.counts)),
+            _sparkline([*earlier, run][-_TREND:]) if not marks_of(run) else "",
+            money(run.usage.cost),
+            literal(", ".join([*[f"◆ {moved}"] * bool(moved), *marks]), WARN),
+        )
+
+    def show_current(self) -> None:
+        run = self._runs[self._rows.cursor]
+        rates = [(name, *rate_cells(pass_rate(counts))) for name, counts in rate_rows(run).items()]
+        title = f"{run.pins['dataset']} · {run.target} · {run.tier} · {verdict_of(run)[1]}"
+        self.put("rates", joined(aligned(rates, right=(1, 2)), "\n"), title)
+        earlier = self._earlier[run.id]
+        moves = pin_moves(earlier[-1], run) if earlier else []
+        changed = [("◆ changed", f"{move.pin} {move.change}") for move in moves]
+        pins = [("pins", " · ".join(pins_of(run)))] if pins_of(run) else []
+        self.put("facts", labelled([*changed, *pins, *facts_of(self.store, run)]))
+
+    def on_rows_chosen(self) -> None:
+        self.action_triage()
+
+    def action_triage(self) -> None:
+        self.shell.subjects.run = self._runs[self._rows.cursor].id
+        self.shell.go_to("triage")
+
+    def action_mark(self) -> None:
+        run = self._runs[self._rows.cursor]
+        self._marked = None if self._marked == run.id else run.id
+        self._fill(self._rows.cursor)
+
+    def action_compare(self) -> None:
+        run = self._runs[self._rows.cursor]
+        others = [r for r in self._runs if r.id == self._marked != run.id] or self._earlier[run.id]
+        if not others:
+            return self.tell("There is no run before this one. Mark another with m.")
+        before, after = sorted((others[-1], run), key=lambda one: one.number)
+        self.shell.subjects.pair = before.id, after.id
+        return self.shell.go_to("compare")
+
+
+def _sparkline(runs: list[Run]) -> Content:
+    """On a fixed scale, since one that fits the values would make noise look like a cliff."""
+    rates = (pass_rate(run.tally.counts).value for run in runs)
+    levels = (" " if r is None else _LEVELS[round(r * (len(_LEVELS) - 1))] for r in rates)
+    return line(literal("".join(levels), ACCENT))

@@ -1,0 +1,142 @@
+"""Users' text as Textual content. A plain `str` would be read as markup, and lose its brackets."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from textual.content import Content
+
+from evalconf.checks.citations import find_citations
+from evalconf.checks.grade import WORST_FIRST, Grade
+from evalconf.common.fields import as_text, leaves
+from evalconf.common.text import printable
+
+GOOD, BAD, WARN = "$text-success", "$text-error", "$text-warning"
+MUTED, ACCENT = "$text-muted", "$text-primary"
+
+# A sign goes with each colour, so that no meaning rests on colour alone.
+OUTCOME_LOOKS = {"pass": ("✓", GOOD), "fail": ("✗", BAD), "error": ("!", WARN), "na": ("–", MUTED)}
+
+# Wrapping more than this would hold up the keys.
+LONGEST_SHOWN = 20_000
+
+Part = str | Content
+
+
+def literal(text: object, style: str = "") -> Content:
+    content = Content(printable(str(text)))
+    return content.stylize(style) if style else content
+
+
+def joined(parts: Iterable[Part], separator: Part = "") -> Content:
+    """Empty parts are left out, and every `str` is literal."""
+    contents = (literal(part) if isinstance(part, str) else part for part in parts)
+    between = literal(separator) if isinstance(separator, str) else separator
+    return between.join([content for content in contents if content.plain])
+
+
+def line(*parts: Part) -> Content:
+    return joined(parts)
+
+
+def dotted(*parts: Part) -> Content:
+    return joined(parts, literal(" · ", MUTED))
+
+
+def one_line(text: str, style: str = "") -> Content:
+    return literal(" ".join(text[:1000].split()), style)
+
+
+def clipped(content: Content) -> Content:
+    if (more := len(content) - LONGEST_SHOWN) <= 0:
+        return content
+    return content[:LONGEST_SHOWN] + literal(f"\n… and {more:,} more characters", MUTED)
+
+
+def sign(outcome: str) -> Content:
+    return literal(*OUTCOME_LOOKS[outcome])
+
+
+def outcome_word(outcome: str) -> Content:
+    mark, style = OUTCOME_LOOKS[outcome]
+    return literal(f"{mark} {outcome}", style)
+
+
+def marked(text: str, marks: Iterable[tuple[tuple[int, int], str]]) -> Content:
+    """Text with a style on each span. Spans count in the text as it was, CRLF included."""
+    content = literal(text)
+    for span, style in marks:
+        start, end = (at - text.count("\r\n", 0, at) for at in span)
+        content = content.stylize(style, start, end)
+    return content
+
+
+def fitted(cell: Part, width: int, *, right: bool = False) -> Content:
+    content = line(cell).truncate(width, ellipsis=True)
+    gap = width - content.cell_length
+    return content.pad_left(gap) if right else content.pad_right(gap)
+
+
+def aligned(rows: Sequence[Sequence[Part]], right: Iterable[int] = ()) -> list[Content]:
+    """Rows as lines with even columns. `right` are the columns that align to the right."""
+    cells, right = [[line(cell) for cell in row] for row in rows], set(right)
+    widths = [max(cell.cell_length for cell in column) for column in zip(*cells, strict=True)]
+    return [
+        joined(
+            (fitted(cell, widths[at], right=at in right) for at, cell in enumerate(row)), "  "
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def fields(data: Mapping[str, Any]) -> Content:
+    """One line for each value, under its dotted path."""
+    return joined(
+        (line(literal(f"{path}  ", MUTED), as_text(value)) for path, value in leaves(data)), "\n"
+    )
+
+
+def progress(done: int, total: int, verb: str) -> Content:
+    filled = 10 * done // total
+    return line(
+        literal("━" * filled, ACCENT),
+        literal("┄" * (10 - filled), MUTED),
+        f" {done:,} of {total:,} {verb}",
+    )
+
+
+def labelled(facts: Iterable[tuple[str, Part]]) -> Content:
+    return joined((line(literal(f"{label:11}", MUTED), text) for label, text in facts), "\n")
+
+
+def with_citations(
+    output: str, marks: Iterable[tuple[tuple[int, int], str]] = (), pattern: str | None = None
+) -> Content:
+    cited = [(citation.span, ACCENT) for citation in find_citations(output, pattern)]
+    return marked(output, [*cited, *marks]) if output else literal("(empty)", MUTED)
+
+
+def grade_lines(grades: Mapping[str, Grade], titles: Mapping[str, str] | None = None) -> Content:
+    """The worst first."""
+    lines = []
+    for name, grade in sorted(grades.items(), key=lambda item: WORST_FIRST.index(item[1].outcome)):
+        is_bad = grade.outcome in ("fail", "error")
+        title = literal((titles or {}).get(name, name), "bold" if is_bad else "")
+        reason = literal(grade.reason, "" if is_bad else MUTED)
+        lines.append(joined([line(sign(grade.outcome), " ", title), reason], "  "))
+        lines.append(line(literal("  quote  ", MUTED), grade.quote) if grade.quote else line())
+    return joined(lines, "\n")
+
+
+def passages(retrieved: Iterable[Mapping[str, Any]], cited: Iterable[str] = ()) -> Content:
+    cited = set(cited)
+    return joined(
+        (
+            line(
+                literal(passage["ref"], f"bold {ACCENT}"),
+                literal("  ← cited", MUTED) if passage["ref"] in cited else "",
+                f"\n{passage['text']}",
+            )
+            for passage in retrieved
+        ),
+        "\n\n",
+    )

@@ -1,0 +1,1 @@
+"""Reading traces, and sorting the notes into failure modes."""

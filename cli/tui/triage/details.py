@@ -1,0 +1,78 @@
+"""One case, as the panels show it."""
+
+from textual.content import Content
+
+from evalconf.common.fields import as_text
+from evalconf.common.text import money
+from evalconf.judges.trust import trust_word
+from evalconf.runs.wording import standing_word
+from evalconf.store.browsing import Sighting
+from evalconf.store.results import Brief, Result, Standing
+from evalconf.store.runs import Run
+
+from ..text import (
+    BAD,
+    MUTED,
+    WARN,
+    dotted,
+    fitted,
+    grade_lines,
+    joined,
+    line,
+    literal,
+    one_line,
+    outcome_word,
+    sign,
+    with_citations,
+)
+
+OFFENDING = f"bold underline {BAD} on $error-muted"
+
+
+def row(brief: Brief, has_note: bool) -> Content:
+    word = "" if brief.standing == Standing.FINE else brief.standing.name.lower()
+    failed = (name for name, grade in brief.grades.items() if grade.outcome in ("fail", "error"))
+    return line(
+        sign(brief.outcome),
+        " ",
+        fitted(literal(word, BAD if brief.standing == Standing.NEW else MUTED), 9),
+        one_line(brief.case_id),
+        " ✎" * has_note,
+        literal(f"  {', '.join(failed)}", MUTED),
+    )
+
+
+def heading(result: Result, history: Content) -> Content:
+    marks = [standing_word(result), "flaky" * result.flaky, "truncated" * result.truncated]
+    cost = f"cost {money(result.cost)}" if result.cost else ""
+    latency = f"{result.latency:.2f} s" if result.latency else ""
+    about = (literal(text, MUTED) for text in (result.origin or "", latency, cost))
+    return dotted(
+        one_line(result.case_id, "bold"), outcome_word(result.outcome), *marks, history, *about
+    )
+
+
+def output(result: Result, pattern: str | None) -> Content:
+    if result.output is None:
+        return literal(result.details.get("error", "A baseline file keeps no outputs."), WARN)
+    spans = [(g.span, OFFENDING) for g in result.grades.values() if g.outcome == "fail" and g.span]
+    calls = result.details.get("tool_calls")
+    called = line(literal("tool calls  ", MUTED), as_text(calls)) if calls else ""
+    return joined([with_citations(result.output, spans, pattern), called], "\n")
+
+
+def grades(result: Result, run: Run) -> Content:
+    titles = {name: f"{name} (judge, {trust_word(trust)})" for name, trust in run.trust.items()}
+    for name in result.details.get("known", ()):
+        titles[name] = f"{titles.get(name, name)} (known)"
+    return grade_lines(result.grades, titles)
+
+
+def history(sightings: list[Sighting], run: Run) -> Content:
+    """A bar marks an edit of the case, and brackets the run in view."""
+    parts: list[Content] = []
+    for at, one in enumerate(sightings):
+        if at and one.case_hash != sightings[at - 1].case_hash:
+            parts.append(literal("|", MUTED))
+        parts.append(line("[", sign(one.outcome), "]") if one.run == run.id else sign(one.outcome))
+    return joined([literal("history", MUTED), *parts], " ") if parts else line()

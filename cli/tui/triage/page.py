@@ -1,0 +1,269 @@
+"""The triage page."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult, SuspendNotSupported
+from textual.binding import Binding, BindingType
+from textual.containers import Container, Vertical
+from textual.content import Content
+
+from evalconf.checks.citations import find_citations
+from evalconf.common.errors import InputError
+from evalconf.common.fields import as_list, as_text, leaves
+from evalconf.runs.resolve import last_batch, resolve_run
+from evalconf.runs.wording import marks_of, prompt_text, verdict_of
+from evalconf.store.browsing import case_history
+from evalconf.store.database import open_store
+from evalconf.store.results import Result, read_result
+from evalconf.store.runs import Run
+from evalconf.traces.notebook import About, Notebook
+
+from ..notes import NotingPage, entry_text
+from ..text import MUTED, OUTCOME_LOOKS, WARN, dotted, fields, line, literal, passages
+from ..widgets.dialogs import Ask, Pick, Viewer
+from ..widgets.panels import Line, Panel, Reader
+from ..widgets.rows import Rows
+from . import actions, details
+from .listing import GROUPS, Filter, Listing
+
+_HISTORY = 12
+
+
+class TriagePage(NotingPage):
+    LEGEND = (
+        "✓ pass  ✗ fail  ! error  – na  ✎ has a note. What a check objects to is underlined. "
+        "In the history, [ ] is this run and | an edit of the case."
+    )
+    WHILE_EMPTY = ("reload", "outcome", "check", "search", "clear")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "note", "Note", tooltip="Write a note"),
+        Binding("m", "mode", "Mode", tooltip="Assign a failure mode"),
+        Binding("d", "disagree", "Disagree", tooltip="Disagree with the judge"),
+        Binding("p", "prompt", "Prompt", tooltip="View the exact prompt sent"),
+        Binding("e", "edit", "Edit", tooltip="Open the case in $EDITOR"),
+        Binding("r", "rerun", "Rerun", tooltip="Rerun this case"),
+        Binding("slash", "search", "Search", tooltip="Search the text"),
+        Binding("o", "outcome", "Outcome", tooltip="Filter by outcome"),
+        Binding("c", "check", "Check", tooltip="Filter by check or judge", show=False),
+        Binding("f", "field", "Field", tooltip="Filter by a field", show=False),
+        Binding("escape", "clear", "Clear the filters", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.run: Run | None = None
+        self._filter = Filter()
+        self._listing: Listing | None = None
+        self._rows = Rows()
+        self._shown: tuple[Run, Result] | None = None
+        self._reruns: dict[str, tuple[Run, Result]] = {}
+
+    def body(self) -> ComposeResult:
+        yield Line(id="status", classes="status")
+        with Container(classes="split"):
+            yield self._rows
+            with Reader():
+                yield Line(id="heading", classes="status")
+                with Container(classes="columns"):
+                    with Vertical(classes="column"):
+                        yield Panel("Output", id="output")
+                        yield Panel("Checks", id="checks")
+                        yield Panel("Notes", id="notes")
+                    with Vertical(classes="column"):
+                        yield Panel("Input", id="input")
+                        yield Panel("Retrieved", id="retrieved")
+
+    def on_mount(self) -> None:
+        self.when_store_changes(self._follow_run)
+
+    def _follow_run(self) -> None:
+        if self.run is None or (self.run.status == "running" and not self._filter.needs_search):
+            self.reload()
+
+    def reload(self) -> None:
+        subjects = self.shell.subjects
+        if subjects.run:
+            run = resolve_run(self.project, self.store, subjects.run)
+        elif batch := last_batch(self.store):
+            run = max(batch, key=lambda run: run.tally.standings[0])
+        else:
+            return self.show_empty("There is no run yet.", "evalconf run --tier regression")
+        wanted = subjects.case or (self._shown[1].case_id if self._shown else None)
+        if self.run is None or run.id != self.run.id:
+            self._filter, self._reruns, wanted = Filter(), {}, subjects.case
+        if wanted and Listing(self.store, run, self._filter.group).index_of(wanted) is None:
+            self._filter = Filter("all cases") if subjects.case else self._filter
+        self.run, self.notebook = run, Notebook(self.project)
+        subjects.run, subjects.case = run.id, None
+        return self._apply(self._filter, wanted)
+
+    def _apply(self, chosen: Filter, wanted: str | None = None) -> None:
+        run, home = self.run, self.project.home
+        if run is None:
+            return
+
+        def search() -> list[str]:
+            with open_store(home) as store:
+                return chosen.search(store, run)
+
+        def show(ids: list[str] | None) -> None:
+            self._filter, self._listing = chosen, Listing(self.store, run, chosen.group, ids)
+            cursor = self._listing.index_of(wanted) if wanted else None
+            self._rows.fill(len(self._listing), partial(self._row, run), cursor or 0)
+            self.show_current()
+
+        self.workers.cancel_group(self, "load")
+        self.load(search, show, busy="searching") if chosen.needs_search else show(None)
+
+    def _row(self, run: Run, index: int) -> Content:
+        brief = self._listing.at(index) if self._listing else None
+        return (
+            details.row(brief, self.notebook.entry(About(brief.case_id, run.suite)).read)
+            if brief
+            else line()
+        )
+
+    def show_current(self) -> None:
+        run, rows = self.run, self._rows
+        brief = self._listing.at(rows.cursor) if self._listing else None
+        result = run and brief and read_result(self.store, run.number, brief.case_id)
+        if not (run and result):
+            self._shown = None
+            cause = f"Run {run and run.id} has no case under: {self._filter}."
+            return self.show_empty(
+                cause, "o lists other outcomes · esc clears the filters · 2 lists the runs"
+            )
+        outcome, verdict, _ = verdict_of(run)
+        mark, colour = OUTCOME_LOOKS[outcome]
+        about = (literal(text, MUTED) for text in (run.tier, run.id, *marks_of(run)))
+        name = literal(run.pins["dataset"], "bold")
+        self.put("status", dotted(name, run.target, literal(f"{mark} {verdict}", colour), *about))
+        rows.border_title = literal(self._filter)
+        rows.border_subtitle = literal(f"{rows.cursor + 1:,} of {rows.count:,}")
+        rows.refresh()
+        self._shown = self._reruns.get(result.case_id, (run, result))
+        self._show_case(*self._shown)
+        return self.show_body()
+
+    def _show_case(self, run: Run, result: Result) -> None:
+        is_rerun = literal(f"rerun {run.id}", WARN) if run is not self.run else ""
+        pattern = next(
+            filter(None, (c.citation for c in self.project.config.checks.values())), None
+        )
+        cited = (citation.ref for citation in find_citations(result.output or "", pattern))
+        given = {k: v for k, v in result.input.items() if k not in ("id", "retrieved", "checks")}
+        history = details.history(case_history(self.store, run, result.case_id, _HISTORY), run)
+        self.put("heading", dotted(is_rerun, details.heading(result, history)))
+        self.put("output", details.output(result, pattern))
+        self.put("checks", details.grades(result, run))
+        self.put("notes", entry_text(self.notebook.entry(About(result.case_id, run.suite))))
+        self.put("input", fields(given))
+        self.put("retrieved", passages(result.retrieved, cited))
+
+    @property
+    def _case(self) -> tuple[Run, Result]:
+        if self._shown is None:
+            raise InputError("no case is in view")
+        return self._shown
+
+    def action_note(self) -> None:
+        run, result = self._case
+        self.ask_note(About(result.case_id, run.suite), self.show_current)
+
+    def action_mode(self) -> None:
+        run, result = self._case
+        self.ask_mode(About(result.case_id, run.suite), self.show_current)
+
+    def action_prompt(self) -> None:
+        result = self._case[1]
+        if not result.prompt_json:
+            return self.tell("This target was sent no prompt: it is given the case itself.")
+        self.app.push_screen(Viewer(f"Sent for {result.case_id}", prompt_text(result)))
+        return None
+
+    def action_edit(self) -> None:
+        with ExitStack() as stack:
+            with suppress(SuspendNotSupported):
+                stack.enter_context(self.app.suspend())
+            # Inside the block, because Textual does not come back from one that raises.
+            with self.shell.reporting():
+                actions.edit(self.project, self._case[1])
+
+    def action_rerun(self) -> None:
+        run, result = self._case
+        self.shell.reload_project()
+
+        def done(again: tuple[Run, Result]) -> None:
+            self._reruns[result.case_id] = again
+            self.show_current()
+            self.tell(f"{result.case_id}: {result.outcome} → {again[1].outcome}")
+
+        work = partial(actions.rerun, self.project, run, result.case_id)
+        self.load(work, done, busy=f"running {result.case_id}", group=f"rerun {result.case_id}")
+
+    def action_disagree(self) -> None:
+        run, result = self._case
+        decided = {
+            n: g
+            for n, g in result.grades.items()
+            if n in run.trust and g.outcome in ("pass", "fail")
+        }
+        if not decided or result.output is None:
+            return self.tell("No judge gave a verdict on this output.")
+
+        def explain(judge: str) -> None:
+            said = f"{judge} said {decided[judge].outcome.upper()}: {decided[judge].reason}"
+            dialog = Ask("Why is the judge wrong?", said, required="a label needs its reason")
+            self.ask(dialog, partial(save, judge))
+
+        def save(judge: str, reason: str) -> None:
+            work = partial(actions.overrule, self.project, run, result, judge, reason)
+            self.save(
+                work, lambda verdict: self.tell(f"Labelled {verdict}, in the dev pile of {judge}.")
+            )
+
+        if len(decided) == 1:
+            return explain(next(iter(decided)))
+        return self.ask(
+            Pick("Which judge?", {n: f"{n}: {g.outcome}" for n, g in decided.items()}), explain
+        )
+
+    def action_outcome(self) -> None:
+        dialog = Pick("Show", {group: group for group in GROUPS}, current=self._filter.group)
+        self.ask(dialog, lambda group: self._apply(replace(self._filter, group=group)))
+
+    def action_check(self) -> None:
+        counts = self.run.tally.checks | self.run.tally.judges if self.run else {}
+        options = {
+            n: line(n, literal(f"  {c['fail']:,} failing", MUTED)) for n, c in counts.items()
+        }
+        dialog = Pick(
+            "Filter by check or judge", {"": "(any)", **options}, current=self._filter.check
+        )
+        self.ask(dialog, lambda check: self._apply(replace(self._filter, check=check)))
+
+    def action_field(self) -> None:
+        values = (
+            (path, as_text(v)) for path, own in leaves(self._case[1].input) for v in as_list(own)
+        )
+        options = [f"{path}={value}" for path, value in values if len(value) <= 60]
+
+        def narrow(condition: str) -> None:
+            path, equals, value = condition.partition("=")
+            if not equals:
+                raise InputError(f"'{condition}' must look like customer.plan=Pro")
+            self._apply(
+                replace(self._filter, where=self._filter.where | {path.strip(): [value.strip()]})
+            )
+
+        self.ask(Pick("Filter by field", {one: one for one in options}, new="FIELD=VALUE"), narrow)
+
+    def action_search(self) -> None:
+        dialog = Ask("Search ids, inputs, outputs and reasons", value=self._filter.text)
+        self.ask(dialog, lambda text: self._apply(replace(self._filter, text=text)))
+
+    def action_clear(self) -> None:
+        self._apply(Filter(), self._shown[1].case_id if self._shown else None)

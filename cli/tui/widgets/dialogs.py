@@ -1,0 +1,176 @@
+"""Dialogs. Each gives None when it is cancelled, and `Page.ask` then does nothing."""
+
+from collections.abc import Mapping
+from typing import ClassVar, TypeVar
+
+from textual import on
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input
+
+from ..text import MUTED, Part, joined, line, literal, one_line
+from .panels import Line
+from .rows import Rows
+
+Answer = TypeVar("Answer")
+
+
+class Dialog(ModalScreen[Answer | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", "Cancel")]
+    KEYS = "enter save · esc cancel"
+
+    def __init__(self, title: str, text: Part = "") -> None:
+        super().__init__()
+        self._title, self._text = title, line(text)
+
+    def compose(self) -> ComposeResult:
+        with Vertical(id="dialog") as frame:
+            frame.border_title = one_line(self._title)
+            frame.border_subtitle = literal(self.KEYS)
+            if self._text.plain:
+                with VerticalScroll(id="text", can_focus=False):
+                    yield Line(self._text)
+            yield from self.controls()
+
+    def controls(self) -> ComposeResult:
+        yield from ()
+
+    def answer(self, answer: Answer | None) -> None:
+        if self.is_active:  # a key may be pressed twice before the dialog has gone
+            self.dismiss(answer)
+
+    def action_cancel(self) -> None:
+        self.answer(None)
+
+
+class Ask(Dialog[str]):
+    """One line of text. With `required`, an empty one is refused in those words."""
+
+    def __init__(
+        self, title: str, text: Part = "", *, value: str = "", hint: str = "", required: str = ""
+    ) -> None:
+        super().__init__(title, text)
+        self._input = Input(value, hint, select_on_focus=False)
+        self._required = required
+
+    def controls(self) -> ComposeResult:
+        yield self._input
+
+    @on(Input.Submitted)
+    def submit(self) -> None:
+        if (value := self._input.value.strip()) or not self._required:
+            self.answer(value)
+        else:
+            self._input.border_subtitle = literal(self._required)
+
+
+class Confirm(Dialog[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y", "yes", "Yes"),
+        Binding("n", "cancel", "No"),
+        Binding("left,right", "app.focus_next", "The other button"),
+    ]
+    KEYS = "y yes · n or esc cancel"
+    AUTO_FOCUS = "#no"  # so that a stray enter changes nothing
+
+    def __init__(self, title: str, text: Part, verb: str = "Yes") -> None:
+        super().__init__(title, text)
+        self._verb = verb
+
+    def controls(self) -> ComposeResult:
+        with Horizontal(id="buttons"):
+            yield Button(literal(self._verb), "primary", id="yes", compact=True)
+            yield Button("Cancel", id="no", compact=True)
+
+    def action_yes(self) -> None:
+        self.answer(True)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.answer(event.button.id == "yes" or None)
+
+
+class Pick(Dialog[str]):
+    """Gives the key of an option, which typing narrows down. With `new`, also what was typed."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down", "step(1)", "Next"),
+        Binding("up", "step(-1)", "Previous"),
+    ]
+    KEYS = "↑↓ move · enter pick · esc cancel"
+
+    def __init__(
+        self,
+        title: str,
+        options: Mapping[str, Part],
+        text: Part = "",
+        *,
+        current: str | None = None,
+        new: str = "",
+    ) -> None:
+        super().__init__(title, text)
+        self._options = {key: line(label) for key, label in options.items()}
+        self._current, self._new = current, new
+        self._keys: list[str] = []
+        self._rows = Rows()
+        self._rows.can_focus = False
+
+    def controls(self) -> ComposeResult:
+        yield Input(placeholder=f"Type to find{', or to add' if self._new else ''}")
+        yield self._rows
+
+    def on_mount(self) -> None:
+        self._rows.styles.height = min(len(self._options) + bool(self._new), 10)
+        self._narrow("")
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self._narrow(event.value.strip())
+
+    def _narrow(self, typed: str) -> None:
+        wanted = typed.casefold()
+        shown: dict[str, Content] = {
+            key: label
+            for key, label in self._options.items()
+            if all(word in label.plain.casefold() for word in wanted.split())
+        }
+        exact = next((key for key in shown if typed and key.casefold() == wanted), None)
+        if self._new and typed and exact is None:
+            shown[typed] = joined([literal(f"+ {self._new}:", MUTED), typed], " ")
+        self._keys = list(shown)
+        start = exact if typed else self._current
+        self._rows.show(list(shown.values()), self._keys.index(start) if start in shown else 0)
+
+    def action_step(self, by: int) -> None:
+        self._rows.action_step(by)
+
+    @on(Input.Submitted)
+    @on(Rows.Chosen)
+    def pick(self) -> None:
+        if self._keys:
+            self.answer(self._keys[self._rows.cursor])
+
+
+class Viewer(Dialog[None]):
+    """A long text, to read and to copy."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("q,enter,question_mark", "cancel", "Close"),
+        Binding("j,down", "scroll('down')", "Down"),
+        Binding("k,up", "scroll('up')", "Up"),
+        Binding("space,pagedown", "scroll('page_down')", "A page down"),
+        Binding("b,pageup", "scroll('page_up')", "A page up"),
+        Binding("g,home", "scroll('home')", "Top"),
+        Binding("G,end", "scroll('end')", "Bottom"),
+        Binding("y", "copy", "Copy"),
+    ]
+    KEYS = "j k space b scroll · y copy · esc close"
+
+    def action_scroll(self, where: str) -> None:
+        for text in self.query("#text"):
+            getattr(text, f"scroll_{where}")(animate=False)
+
+    def action_copy(self) -> None:
+        self.app.copy_to_clipboard(self._text.plain)
+        self.notify("Sent to the terminal's clipboard.")

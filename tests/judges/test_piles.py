@@ -1,0 +1,93 @@
+from collections import defaultdict
+
+import pytest
+
+from support.evals import PYTHON_JUDGE, write_labelled
+from support.workspace import shared_data
+
+LABELS = "judges/j/labels.jsonl"
+
+
+@pytest.fixture
+def judge(evals, workspace):
+    workspace.write("j.py", PYTHON_JUDGE)
+    return lambda cases=("ok",), **own: evals.setup(
+        cases, judges={"j": {"python": "j.py:judge", **own}}
+    )
+
+
+def piles(workspace):
+    return {label["draft_id"]: label["pile"] for label in workspace.lines(LABELS)}
+
+
+def test_ragtruth_splits_by_source_with_a_balanced_build_and_a_natural_sealed_pile(
+    judge, workspace
+):
+    for name in ("drafts.jsonl", "labels.jsonl"):
+        workspace.write(f"judges/j/{name}", shared_data(f"ragtruth-qa/{name}").read_bytes())
+    counts = judge().cli("judge", "split", "j", "--json").json["piles"]
+    by_source, dealt = defaultdict(set), piles(workspace)
+    for draft in workspace.lines("judges/j/drafts.jsonl"):
+        by_source[draft["source"]].add(dealt[draft["draft_id"]])
+    assert {len(own) for own in by_source.values()} == {1}
+    shares = {pile: own["fail"] / (own["fail"] + own["pass"]) for pile, own in counts.items()}
+    assert shares["build"] == pytest.approx(0.5, abs=0.05)
+    assert shares["sealed"] == pytest.approx(259 / 817, abs=0.03)
+
+
+def test_a_seed_repeats_and_a_draft_keeps_its_pile(judge, workspace):
+    groups = [((1, 0, 0, 2), {"source": f"T-{n}", "pile": ""}) for n in range(20)]
+    dealt = []
+    for seed in (2, 1, 1):
+        write_labelled(workspace, groups)
+        judge().cli("judge", "split", "--seed", seed)
+        dealt.append(piles(workspace))
+    assert dealt[0] != dealt[1] == dealt[2]
+    workspace.edit(LABELS, f'"why d0","pile":"{dealt[1]["d0"]}"', '"why d0"')
+    workspace.run("judge", "split", "--seed", 3)
+    assert piles(workspace) == dealt[1]
+
+
+def test_a_spreadsheet_of_labels_is_split_without_being_rewritten(judge, workspace):
+    write_labelled(workspace, [((6, 0, 0, 6), {})])
+    rows = "".join(f"d{n};{' FAIL' if n < 6 else 'Pass '}\r\n" for n in range(12))
+    sheet = workspace.write(
+        "labels.csv", f"\ufeffOur labels\r\n\r\nDraft ID;Verdict\r\n{rows}".encode()
+    )
+    before, evals = sheet.read_bytes(), judge(labels="labels.csv")
+    sealed = evals.cli("judge", "split", "--dev", 0, "--json").json["piles"]["sealed"]
+    found = evals.cli("judge", "measure", "--json").json
+    assert (found["tp"], found["tn"], sheet.read_bytes()) == (
+        sealed["fail"],
+        sealed["pass"],
+        before,
+    )
+    assert "no draft in the dev pile" in evals.cli("judge", "measure", "--pile", "dev", code=2).text
+
+
+def test_examples_come_from_the_build_pile_and_leaks_are_warned_of(judge, workspace):
+    groups = [((1, 0, 0, 1), {"pile": "build", "source": "T-48213"}), ((1, 0, 0, 1), {})]
+    write_labelled(workspace, groups)
+    workspace.edit(LABELS, '"why d2"', '"why d2", "question": "Is it true?"')
+    evals = judge(
+        [{"text": "ok", "source": "Vorfall T-48213, 2026-03-09"}], question="Is it cited?"
+    )
+    output = evals.cli("judge", "examples", "j")
+    assert '{"verdict":"FAIL","reason":"why d0"}' in output.stdout
+    assert "d2" not in output.stdout
+    assert "the build example d0 is also the eval case c0 of 's'" in output.text
+    assert "1 label answered an older wording of the question: d2" in output.text
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"draft_id": "d0", "verdict": "pass"}, "labels.jsonl:2: 'd0' has the verdict pass here"),
+        ({"draft_id": "d9", "verdict": "pass"}, "has no draft 'd9'"),
+        ({"draft_id": "d0", "verdict": "maybe"}, "labels.jsonl:2: 'maybe' is no verdict"),
+    ],
+)
+def test_a_wrong_label_is_named(judge, workspace, row, words):
+    write_labelled(workspace, [((1, 0, 0, 0), {})])
+    workspace.write(LABELS, [*workspace.lines(LABELS), row])
+    assert words in judge().cli("judge", "measure", code=2).text

@@ -1,0 +1,63 @@
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from support.evals import HAS_OK
+
+APP = "def draft(case): return {}[case['id']]"
+
+
+@pytest.fixture
+def answer(evals, workspace):
+    def set_outputs(**outputs):
+        workspace.write("app.py", APP.format(outputs))
+
+    set_outputs(c0="ok", c1="no")
+    checks = HAS_OK | {"short": {"type": "max_length", "value": 5}}
+    evals.setup(["a", "b"], targets={"t": {"python": "app.py:draft"}}, checks=checks).run(code=1)
+    evals.cli("baseline", "set", "latest")
+    return set_outputs
+
+
+def test_only_a_failure_that_the_baseline_lacks_blocks(evals, answer):
+    assert evals.run()["standings"]["known"] == 1
+    answer(c0="ok", c1="no, and long")
+    assert "1 new failure c1 short:" in evals.cli("run", code=1).text
+    answer(c0="ok", c1="ok")
+    assert "now passes: c1" in evals.cli("run").text
+
+
+def test_a_baseline_survives_a_new_tag_but_an_edited_case_loses_its_failures(evals, answer):
+    evals.setup(["edited", "b"]).run()
+    evals.setup(["edited", "edited too"]).run(code=1)
+
+
+def test_a_filtered_unlocked_or_incomplete_run_is_no_baseline(evals, answer):
+    for flags, words in [(["--case", "c0"], "only some"), (["--unlocked"], "--unlocked")]:
+        evals.run(*flags)
+        assert words in evals.cli("baseline", "set", "latest", code=3).text
+    answer(c0="ok")
+    evals.run(code=4)
+    assert "incomplete" in evals.cli("baseline", "set", "latest", code=3).text
+
+
+def test_a_fresh_clone_compares_with_the_baseline(evals, answer, workspace):
+    shutil.rmtree(workspace.root / ".evalconf")
+    answer(c0="no", c1="ok")
+    evals.run(code=1)
+    found = evals.cli("compare", "baseline", "latest", "--json").json
+    assert (found["broken_cases"], found["fixed_cases"], found["changed"]) == (
+        ["c0"],
+        ["c1"],
+        ["code"],
+    )
+    assert len(evals.cli("runs", "list", "--json").json["runs"]) == 1
+
+
+def test_the_store_can_be_read_with_plain_sql(answer, workspace):
+    with closing(sqlite3.connect(workspace.root / ".evalconf/evalconf.db")) as store:
+        assert store.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        failing = "SELECT case_id, name, reason FROM check_results WHERE outcome = 'fail'"
+        assert store.execute(failing).fetchall() == [("c1", "ok", "lacks 'ok'")]

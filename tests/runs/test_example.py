@@ -1,0 +1,68 @@
+import subprocess
+import sys
+
+import pytest
+
+import evalconf
+from evalconf.cli.main import COMMANDS, cli
+
+REPORT_IMPORTS = """
+import atexit, sys
+from evalconf.cli.main import main
+atexit.register(lambda: print("imported", *{m.partition(".")[0] for m in sys.modules}, file=sys.stderr))
+main()
+"""
+
+
+def test_the_example_replays_its_recording_and_nothing_blocks(example):
+    output = example.run("run", "--tier", "regression", "--offline")
+    assert "recorded responses from smollm2-1.7B" in output.text
+    assert "zahl_durch_zitat_gedeckt (judge, untrusted)" in output.text
+    assert len(output.stdout.splitlines()) <= 24
+
+
+def test_editing_the_plain_target_moves_the_smoke_tier(example):
+    example.run("run", "--target", "plain")
+    example.edit("suites/support-drafts/plain_assistant.py", "[doc:", "[doc:old-")
+    assert "which was not retrieved" in example.run("run", "--target", "plain", code=1).text
+
+
+def test_the_judges_recording_gives_its_committed_calibration(example):
+    calibration = example.read("judges/zahl_durch_zitat_gedeckt/calibration.json")
+    found = example.run("judge", "measure", "--offline", "--json").json
+    assert (found["errors"], found["trusted"], found["looks"]) == (0, False, 1)
+    assert example.read("judges/zahl_durch_zitat_gedeckt/calibration.json") == calibration
+
+
+@pytest.mark.parametrize(
+    ("arguments", "also"), [(["--help"], {"pydantic", "rich"}), (["run"], {"aiohttp", "numpy"})]
+)
+def test_help_and_a_cached_run_import_nothing_heavy(example, arguments, also):
+    example.run("runs", "list")
+    command = [sys.executable, "-c", REPORT_IMPORTS, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = set(done.stderr.partition("imported")[2].split())
+    assert "click" in imported
+    assert not imported & {"litellm", "textual", *also}
+
+
+def test_every_command_has_an_example_in_its_help(workspace):
+    for name in (name for group in COMMANDS.values() for name in group):
+        for words in [[], *([sub] for sub in getattr(cli.get_command(None, name), "commands", ()))]:
+            assert (
+                f"evalconf {name}"
+                in workspace.run(name, *words, "--help").text.partition("Example")[2]
+            )
+
+
+def test_the_python_api(example, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = example.root / "evals.yaml"
+    assert evalconf.run("regression", offline=True, config=config)["exit_code"] == 0
+    assert evalconf.compare("baseline", "latest", config=config)["verdict"] == "inconclusive"
+    with pytest.raises(evalconf.EvalconfError, match="no active snapshot") as raised:
+        evalconf.search("docs", "Nachtzuschlag", config=config)
+    assert (raised.value.code, raised.value.exit_code) == ("NO_ACTIVE_SNAPSHOT", 3)
+    promoted = evalconf.promote("docs", config=config)
+    found = evalconf.search("docs", "Nachtzuschlag", top_k=1, config=config)
+    assert (found["snapshotId"], len(found["hits"])) == (promoted["snapshotId"], 1)

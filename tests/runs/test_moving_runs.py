@@ -1,0 +1,110 @@
+import subprocess
+import sys
+
+import pytest
+
+TEXTS = ["ok", "no", "ok", "ok", "no", "ok", "ok"]
+
+
+def export_shards(evals, monkeypatch, tmp_path, *shards):
+    for shard in shards:
+        monkeypatch.setenv("EVALCONF_HOME", str(tmp_path / f"machine-{shard[0]}"))
+        evals.run("--shard", shard, code=None)
+        evals.cli("runs", "export", "latest", "-o", f"{shard[0]}.jsonl")
+    monkeypatch.delenv("EVALCONF_HOME")
+
+
+def test_a_run_moves_whole_and_once(evals, server, workspace, monkeypatch, tmp_path):
+    evals.with_model(TEXTS).run(code=1)
+    views = [("show", "latest", "--json"), ("show", "latest", "--case", "c1", "--json")]
+    here = [evals.cli(*view).json for view in views]
+    exported = evals.cli("runs", "export").stdout
+    monkeypatch.setenv("EVALCONF_HOME", str(tmp_path / "laptop"))
+    workspace.write("cut.jsonl", "".join(exported.splitlines(keepends=True)[:-2]))
+    assert "ends too early" in evals.cli("runs", "import", "cut.jsonl", code=2).text
+    assert evals.cli("runs", "list", "--json").json["runs"] == []
+    workspace.write("runs.jsonl", exported)
+    evals.cli("runs", "import", "runs.jsonl")
+    assert "here already" in evals.cli("runs", "import", "runs.jsonl").text
+    assert [evals.cli(*view).json for view in views] == here
+
+
+def test_merged_shards_equal_a_whole_run(evals, monkeypatch, tmp_path):
+    whole = evals.setup(TEXTS).run(code=1)
+    export_shards(evals, monkeypatch, tmp_path, "1/3", "2/3", "3/3")
+    [merged] = evals.cli("runs", "merge", "3.jsonl", "1.jsonl", "2.jsonl", "--json").json["runs"]
+    assert [merged[key] == whole[key] for key in ("counts", "checks", "standings")] == [True] * 3
+    assert evals.cases("latest") == evals.cases(whole["id"])
+    evals.cli("baseline", "set", "latest")
+
+
+def test_merging_refuses_missing_doubled_and_unlike_shards(evals, monkeypatch, tmp_path):
+    export_shards(evals.setup(TEXTS), monkeypatch, tmp_path, "1/2")
+    assert "2/2 is missing" in evals.cli("runs", "merge", "1.jsonl", code=3).text
+    assert "1/2 is doubled" in evals.cli("runs", "merge", "1.jsonl", "1.jsonl", code=3).text
+    evals.setup(checks={"ok": {"type": "contains", "value": "o"}})
+    export_shards(evals, monkeypatch, tmp_path, "2/2")
+    assert "checks.ok" in evals.cli("runs", "merge", "1.jsonl", "2.jsonl", code=3).text
+    assert evals.cli("runs", "list", "--json").json["runs"] == []
+
+
+def test_pruning_frees_space_and_keeps_the_baseline_and_the_cache(evals, server):
+    first = evals.with_model(["ok"]).run()["id"]
+    evals.cli("baseline", "set", "latest")
+    evals.setup([{"text": "ok", "padding": "x" * 500_000}]).run()
+    last = evals.setup(["ok"]).run()["id"]
+    assert len(evals.cli("runs", "prune", "--keep", 1, "--dry-run", "--json").json["deleted"]) == 1
+    assert evals.cli("runs", "prune", "--older-than", 1, "--json").json["deleted"] == []
+    assert evals.cli("runs", "prune", "--keep", 1, "--json").json["freed_bytes"] > 400_000
+    assert [run["id"] for run in evals.cli("runs", "list", "--json").json["runs"]] == [last, first]
+    assert evals.cases(first)["c0"]["output"] == "ok"
+    assert evals.run()["calls"]["live"] == 0
+    evals.cli("runs", "prune", "--cache")
+    assert evals.run()["calls"]["live"] == 1
+
+
+CLUSTER = """
+import sys
+from distributed import LocalCluster
+if __name__ == "__main__":
+    options = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0", threads_per_worker=1)
+    with LocalCluster(n_workers=2, **options) as cluster:
+        print(cluster.scheduler_address, flush=True)
+        sys.stdin.read()
+"""
+DYING_APP = """
+import os, pathlib, signal
+
+def draft(case):
+    fuse = pathlib.Path(__file__).with_name("fuse")
+    if case["id"] == "c20" and fuse.exists():
+        fuse.unlink()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return case["text"] if case["id"] != "c7" else 1 / 0
+
+def judge(output, case):
+    return len(case["id"]) == 2, "a long id"
+"""
+
+
+def test_a_dask_cluster_that_loses_a_worker_gives_a_local_runs_results(evals, workspace):
+    pytest.importorskip("distributed")
+    workspace.write("app.py", DYING_APP)
+    judges = {"j": {"python": "app.py:judge"}}
+    evals.setup(TEXTS * 6, targets={"t": {"python": "app.py:draft"}}, judges=judges)
+
+    def results():
+        return {k: (c["output"], c["results"]) for k, c in evals.cases().items()}
+
+    evals.run("--tier", "regression", code=1)
+    local, fuse = results(), workspace.write("fuse", "")
+    command = [sys.executable, workspace.write("cluster.py", CLUSTER)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as cluster:
+        run = workspace.spawn(
+            "run", "--tier", "regression", "--dask", cluster.stdout.readline().strip()
+        )
+        assert "blocked by" in run.communicate(timeout=120)[0]
+    assert not fuse.exists()
+    assert results() == local

@@ -1,0 +1,78 @@
+"""Driving the TUI by keys, and reading its screen."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from functools import wraps
+
+from evalconf.cli.tui.app import EvalconfApp, Subjects
+from evalconf.config.project import load_project
+
+SMALL, LARGE = (80, 24), (200, 50)
+
+
+def driven(test):
+    """Lets pytest run an `async def` test."""
+
+    @wraps(test)
+    def run(*arguments, **fixtures):
+        asyncio.run(test(*arguments, **fixtures))
+
+    return run
+
+
+def make_app(workspace, page="triage", **subjects):
+    return EvalconfApp(load_project(workspace.root), page, Subjects(**subjects))
+
+
+class User:
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    async def settle(self):
+        """Wait until no work is left, and the screen shows its result."""
+        async with asyncio.timeout(60):
+            await self.pilot.pause(0)
+            while any(not worker.is_finished for worker in self.app.workers):
+                await self.pilot.pause(0.01)
+            await self.pilot.pause(0)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def enter(self, text):
+        """Put a text into the open dialog's field, and press enter."""
+        self.app.focused.value = text
+        await self.settle()
+        await self.press("enter")
+
+    async def until(self, text):
+        async with asyncio.timeout(60):
+            while text not in self.screen:
+                await self.pilot.pause(0.05)
+
+    @property
+    def lines(self):
+        return [strip.text for strip in self.app.screen._compositor.render_strips()]
+
+    @property
+    def screen(self):
+        """The screen's text, with runs of white space folded."""
+        return " ".join(" ".join(self.lines).split())
+
+    @property
+    def messages(self):
+        return " ".join(" ".join(note.message for note in self.app._notifications).split())
+
+    def text_of(self, selector):
+        return self.app.screen.query_one(selector).content.plain
+
+
+@asynccontextmanager
+async def opened(workspace, page="triage", size=LARGE, **subjects):
+    async with make_app(workspace, page, **subjects).run_test(size=size) as pilot:
+        user = User(pilot)
+        await user.settle()
+        yield user
+        assert "bug in evalconf" not in user.messages + user.screen
