@@ -69,8 +69,9 @@ def print_findings(found: Findings) -> None:
     console.fact("calls", calls_text(found.usage))
     if measurement.pile == "sealed":
         word = f"{'✓' if found.trusted else '✗'} {trust_word(found.standing)}"
-        why = f" ({found.standing['reason']})" if not found.trusted else ""
-        console.fact("result", styled(word, f"bold {'green' if found.trusted else 'red'}") + why)
+        console.fact("result", styled(word, f"bold {'green' if found.trusted else 'red'}"))
+        for reason in (found.standing["reason"] or "").split("; ") * (not found.trusted):
+            console.fact("", reason)
 
 
 def _print_rates(found: Findings) -> None:

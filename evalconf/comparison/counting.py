@@ -10,7 +10,6 @@ from evalconf.stats.paired import Paired, holm
 from evalconf.store.results import Brief
 
 
-
 class Flips:
     """How one row's cases went from one run to the other."""
 

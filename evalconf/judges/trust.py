@@ -37,7 +37,7 @@ def standing(measurement: Measurement, pile: list[Draft], trust: Trust) -> dict[
     """With `trust.by`, the judge as a whole is trusted only if it is on every slice."""
     slices = measurement.sliced(pile, trust.by)
     short_of = {value: obstacles(measurement, part, trust) for value, part in slices.items()}
-    reasons = [f"{value}: {', '.join(found)}" for value, found in short_of.items() if found]
+    reasons = [f"{value}: {' and '.join(found)}" for value, found in short_of.items() if found]
     if not slices or measurement.after_reveal or measurement.pile != "sealed":
         reasons = obstacles(measurement, measurement.confusion, trust)
     return {

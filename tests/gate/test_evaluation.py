@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from support.evals import MODEL
 from support.knowledge import TOPICS, Docs
 from support.workspace import shared_data
 
@@ -85,3 +86,13 @@ def test_xquad_reaches_the_figures_of_bm25s(workspace, language, reference):
     gate = docs.promote()["qualityGate"]
     assert gate["chunkCount"] == 240
     assert gate["evalHitRate"] >= reference
+
+
+def test_answers_that_are_less_grounded_block(docs, workspace, server):
+    workspace.write("j.py", "def judge(output, case):\n    return 'edition1' in output")
+    docs.sections = {"models": {"m": MODEL}, "judges": {"j": {"python": "j.py:judge"}}}
+    docs.configure(gate={"grounding": {"model": "m", "judge": "j"}})
+    docs.release(1)
+    docs.write_edition(2)
+    assert "grounded" in docs.promote(code=1)["reason"]
+    assert docs.live()[1] == {1}

@@ -3,7 +3,9 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from textwrap import dedent
 
@@ -66,7 +68,9 @@ class Workspace:
 
     def run(self, *arguments, code=0, input=None):
         """Run evalconf in this process, and assert its exit code unless `code` is None."""
-        done = CliRunner().invoke(cli, [str(a) for a in arguments], input=input)
+        invoke = partial(CliRunner().invoke, cli, [str(a) for a in arguments], input=input)
+        with ThreadPoolExecutor(1) as thread:  # a test of the TUI has a loop running in its own
+            done = thread.submit(invoke).result()
         output = Output(done.exit_code, done.stdout, done.stderr)
         assert code is None or output.code == code, f"{output.stdout}\n{output.stderr}"
         return output

@@ -1,0 +1,70 @@
+import shutil
+
+import pytest
+
+from support.evals import HAS_OK, PYTHON_JUDGE, write_labelled
+
+
+@pytest.fixture
+def drift(evals, workspace):
+    def check(drafts, *flags, code=0):
+        rows = (d if isinstance(d, dict) else {"draft": d} for d in drafts)
+        workspace.write("week.jsonl", [{"id": f"t{n}", **row} for n, row in enumerate(rows)])
+        return evals.cli("drift", "week.jsonl", "--json", *flags, code=code).json
+
+    return check
+
+
+def test_16_of_200_against_3_of_147_is_drift_and_5_is_not(evals, drift, workspace):
+    evals.setup(["no"] * 3 + ["ok"] * 144)
+    assert drift(["ok"], code=3)["code"] == "NO_RUN"
+    evals.run(code=1)
+    found = drift(["no"] * 16 + ["ok"] * 184, "--markdown", "drift.md", code=1)
+    assert found["total"]["interval"] == pytest.approx([0.011, 0.108], abs=1e-3)
+    assert "16/200 8.0%" in workspace.read("drift.md")
+    assert not drift(["no"] * 5 + ["ok"] * 195)["drift"]
+    assert drift(["ok"] * 200, "--sample", 20)["graded"] == 20
+    history = evals.cli("drift", "--history", "--json").json["history"]
+    assert [report["drift"] for report in history] == [False, False, True]
+    assert "16/200" in evals.cli("drift", "--history").stdout
+
+
+def test_what_only_the_suite_can_check_stays_out_of_the_total(evals, drift, workspace):
+    checks = HAS_OK | {"says": {"type": "contains", "from": "expect.says"}}
+    evals.setup([{"text": "ok", "expect": {"says": "45"}}] * 20, checks=checks).run(code=1)
+    evals.cli("baseline", "set", "latest")
+    shutil.rmtree(workspace.root / ".evalconf")
+    found = drift(["no"] * 10 + ["ok"] * 10, code=1)
+    assert (found["total"]["suite"]["k"], found["checks"]["says"]["verdict"]) == (
+        0,
+        "not comparable",
+    )
+
+
+def test_a_measured_judges_rates_are_corrected_on_both_sides(evals, drift, workspace):
+    workspace.write("j.py", PYTHON_JUDGE)
+    write_labelled(workspace, [((20, 20, 0, 40), {})])
+    evals.setup(["ok BAD"] + ["ok"] * 9, judges={"j": {"python": "j.py:judge"}})
+    evals.cli("judge", "measure")
+    evals.run("--tier", "regression")
+    evals.run()
+    corrected = drift(["ok BAD"] * 2 + ["ok"] * 8)["judges"]["j"]["corrected"]
+    assert [corrected[side]["value"] for side in ("production", "suite")] == pytest.approx(
+        [0.4, 0.2]
+    )
+
+
+def test_a_renamed_section_lists_exactly_the_cases_that_cited_it(example):
+    example.run("promote", "docs", "--snapshot")
+    example.edit("collections/docs/sources/pricing.md", "{#plans}", "{#packages}")
+    example.run("promote", "docs", "--snapshot", "--waive", "eval", "--reason", "renamed")
+    example.run("run", "--offline")
+    cases = example.run("show", "latest", "--json").json["cases"]
+    citing = [case["id"] for case in cases if "[doc:pricing#plans]" in case["output"]]
+    found = example.run("drift", "traces/2026-06.jsonl", "--json", code=None).json
+    assert citing
+    assert found["stale_cases"] == [
+        {"id": one, "sections": {"pricing#plans": "vanished"}} for one in citing
+    ]
+    uncovered = [(gap["field"], gap["value"]) for gap in found["uncovered"]]
+    assert {("customer.plan", "Business"), (None, "pricing#packages")} <= set(uncovered)

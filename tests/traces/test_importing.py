@@ -1,0 +1,127 @@
+from collections import Counter
+
+import pytest
+
+from evalconf.store.database import open_store
+from evalconf.store.traces import read_traces
+
+
+def stored(workspace):
+    with open_store(workspace.root / ".evalconf") as store:
+        return list(read_traces(store))
+
+
+def test_importing_again_updates_and_adds_no_duplicates(imported, workspace):
+    assert imported(["a", "b"])["added"] == 2
+    again = imported(["a", {"draft": "b", "sent": "c"}, "d"])
+    assert [again[count] for count in ("added", "updated", "unchanged")] == [1, 1, 1]
+    assert len(stored(workspace)) == 3
+
+
+def test_a_faulty_file_adds_nothing(imported, workspace):
+    imported(["a"])
+    workspace.write("more.jsonl", [{"id": "x", "draft": "a"}, {"id": "x", "draft": "b"}])
+    assert (
+        "more.jsonl:2: the id 'x' is already"
+        in workspace.run("traces", "import", "more.jsonl", code=2).text
+    )
+    assert len(stored(workspace)) == 1
+
+
+def test_a_helpdesks_export_is_mapped(imported, workspace):
+    imported(["a"])
+    rows = 'Export Juni\n\nTicket #;KI-Entwurf;Antwort;Datum;Tarif\n0123456;"Hallo;\nda";Hallo;02.06.2026 10:30;Pro\n'
+    workspace.write("export.csv", rows)
+    assert "--map id=COLUMN" in workspace.run("traces", "import", "export.csv", code=2).text
+    columns = (
+        "id=Ticket #",
+        "draft=ki-entwurf",
+        "sent=Antwort",
+        "created=Datum",
+        "customer.plan=Tarif",
+    )
+    workspace.run("traces", "import", "export.csv", *(f"--map={column}" for column in columns))
+    assert stored(workspace)[-1].data == {
+        "id": "0123456",
+        "draft": "Hallo;\nda",
+        "sent": "Hallo",
+        "created": "2026-06-02T10:30:00Z",
+        "customer": {"plan": "Pro"},
+    }
+
+
+@pytest.mark.parametrize(
+    ("dates", "flags"),
+    [
+        (["2026-06-02T02:00:00+02:00"], []),
+        (["2 June 2026"], []),
+        (["Jun 2, 2026"], []),
+        (["2026/06/02"], []),
+        ([1780358400], []),
+        (["02/06/2026", "13/06/2026"], []),
+        (["06/02/2026", "06/13/2026"], []),
+        (["06/02/2026"], ["--dates", "mdy"]),
+    ],
+)
+def test_a_date_in_any_spelling(imported, workspace, dates, flags):
+    imported([{"created": date} for date in dates], *flags)
+    assert stored(workspace)[0].created == "2026-06-02T00:00:00Z"
+
+
+def test_a_date_that_is_ambiguous_or_none_is_named(imported, workspace):
+    assert "traces.jsonl:1: 'soon' is not a date" in imported([{"created": "soon"}])["warnings"][0]
+    workspace.write("more.jsonl", [{"id": "x", "draft": "a", "created": "01/02/2026"}])
+    assert "--dates dmy" in workspace.run("traces", "import", "more.jsonl", code=2).text
+
+
+def test_redaction_happens_before_anything_is_stored(imported, workspace):
+    personal = {
+        "anke.m+x@example.co.uk": "[email]",
+        "+49 (0) 171 234-5678": "[phone]",
+        "030/1234567": "[phone]",
+        "(555) 010-4477": "[phone]",
+        "DE89 3704 0044 0532 0130 00": "[iban]",
+        "gb29nwbk60161331926819": "[iban]",
+    }
+    harmless = "T-48213 costs 1.234,50 € from 01.06.2026 08:00, or 01/06/2026 10 seats [doc:a#b]."
+    imported(
+        [{"draft": f"{harmless} {text}.", "ticket": {"body": text}} for text in personal],
+        "--redact",
+    )
+    assert [trace.data["draft"] for trace in stored(workspace)] == [
+        f"{harmless} {m}." for m in personal.values()
+    ]
+    files = b"".join(path.read_bytes() for path in workspace.root.glob(".evalconf/*.db*"))
+    assert not any(text.encode() in files for text in personal)
+
+
+def test_ranking_puts_the_most_rewritten_first(imported, workspace):
+    sent = ["kitten\r\n", "sitting", "xyz", None]
+    imported(
+        [{"draft": "kitten", "sent": s, "created": f"2026-06-0{6 + n}"} for n, s in enumerate(sent)]
+    )
+    found = workspace.run("traces", "rank", "--json").json
+    assert [tuple(row.values()) for row in found["traces"]] == [
+        ("t2", 1),
+        ("t1", pytest.approx(3 / 7)),
+        ("t0", 0),
+    ]
+    assert [(w["week"], w["rewritten"]["k"], w["rewritten"]["n"]) for w in found["weeks"]] == [
+        ("2026-W23", 1, 2),
+        ("2026-W24", 1, 1),
+    ]
+    assert "1 trace" in workspace.run("traces", "rank").stdout
+
+
+def test_samples_repeat_keep_proportions_and_split_among_readers(imported, workspace):
+    imported([{"locale": "de" if n < 30 else "en"} for n in range(40)])
+
+    def sample(*flags):
+        rows = workspace.run("traces", "sample", "-n", 8, "--json", *flags).json["traces"]
+        return [(int(row["id"][1:]), row["reader"]) for row in rows]
+
+    assert sample() == sample() != sample("--seed", 1)
+    numbers = [number for number, _ in sample("--method", "consecutive")]
+    assert numbers == list(range(numbers[0], numbers[0] + 8))
+    drawn = sample("--by", "locale", "--reader", "ada", "--reader", "ben")
+    assert sorted(Counter((n < 30, reader) for n, reader in drawn).values()) == [1, 1, 3, 3]
