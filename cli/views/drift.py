@@ -3,7 +3,7 @@
 from typing import Any
 
 from evalconf.common.text import plural
-from evalconf.drift.report import COLUMNS, DriftReport
+from evalconf.drift.report import DriftReport
 from evalconf.stats.proportions import Rate
 
 from .. import console
@@ -13,10 +13,12 @@ from ..console import styled
 def print_drift(report: DriftReport) -> None:
     against = f" · {plural(report.graded, 'draft')} of {report.file} · against run {report.run.id}"
     console.say(styled(report.run.pins["dataset"], "bold"), f"{against}\n")
-    table = console.table(*COLUMNS)
     for row in (*report.rows, report.total):
-        table.add_row(*row.cells, style="bold red" if row.verdict == "drift" else "")
-    console.tables(table)
+        name, production, suite, change, interval, verdict = row.cells
+        figures = f", {change} points {interval}" if change else ""
+        style = "bold red" if verdict == "drift" else ""
+        console.say(styled(f"{name}  ", "bold"), styled(verdict, style), figures)
+        console.say(f"  failing in production {production}, in the suite {suite}")
     if report.stale:
         cases = plural(len(report.stale), "case")
         console.say(styled(f"\n{cases} citing sections that differ in {report.snapshot}", "bold"))

@@ -1,4 +1,4 @@
-"""The same faults, through the lean transport and through litellm's OpenAI and Anthropic clients."""
+"""The same faults, through the lean transport and litellm's OpenAI and Anthropic clients."""
 
 import socket
 

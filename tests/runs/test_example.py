@@ -9,7 +9,7 @@ from evalconf.cli.main import COMMANDS, cli
 REPORT_IMPORTS = """
 import atexit, sys
 from evalconf.cli.main import main
-atexit.register(lambda: print("imported", *{m.partition(".")[0] for m in sys.modules}, file=sys.stderr))
+atexit.register(lambda: print("imported", *sys.modules, file=sys.stderr))
 main()
 """
 

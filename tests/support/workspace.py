@@ -1,6 +1,7 @@
 """A scratch project, and the real command to run in it."""
 
 import json
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,13 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"the public test data is not at {path}")
     return path
+
+
+def unpack_release(workspace, version):
+    """The project and the store that this version left."""
+    shutil.copytree(REPOSITORY / "tests/released" / version, workspace.root, dirs_exist_ok=True)
+    (workspace.root / ".evalconf").mkdir()
+    (workspace.root / "evalconf.db").rename(workspace.root / ".evalconf/evalconf.db")
 
 
 @dataclass

@@ -56,15 +56,15 @@ def test_a_measured_judges_rates_are_corrected_on_both_sides(evals, drift, works
 
 def test_a_renamed_section_lists_exactly_the_cases_that_cited_it(example):
     example.run("promote", "docs", "--snapshot")
-    example.edit("collections/docs/sources/pricing.md", "{#plans}", "{#packages}")
+    example.edit("collections/docs/sources/pricing.md", "{#locations}", "{#sites}")
     example.run("promote", "docs", "--snapshot", "--waive", "eval", "--reason", "renamed")
     example.run("run", "--offline")
     cases = example.run("show", "latest", "--json").json["cases"]
-    citing = [case["id"] for case in cases if "[doc:pricing#plans]" in case["output"]]
+    citing = [case["id"] for case in cases if "[doc:pricing#locations]" in case["output"]]
     found = example.run("drift", "traces/2026-06.jsonl", "--json", code=None).json
     assert citing
     assert found["stale_cases"] == [
-        {"id": one, "sections": {"pricing#plans": "vanished"}} for one in citing
+        {"id": one, "sections": {"pricing#locations": "vanished"}} for one in citing
     ]
     uncovered = [(gap["field"], gap["value"]) for gap in found["uncovered"]]
     assert {("customer.plan", "Business"), (None, "pricing#packages")} <= set(uncovered)

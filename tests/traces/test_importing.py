@@ -30,7 +30,8 @@ def test_a_faulty_file_adds_nothing(imported, workspace):
 
 def test_a_helpdesks_export_is_mapped(imported, workspace):
     imported(["a"])
-    rows = 'Export Juni\n\nTicket #;KI-Entwurf;Antwort;Datum;Tarif\n0123456;"Hallo;\nda";Hallo;02.06.2026 10:30;Pro\n'
+    rows = "Export Juni\n\nTicket #;KI-Entwurf;Antwort;Datum;Tarif\n"
+    rows += '0123456;"Hallo;\nda";Hallo;02.06.2026 10:30;Pro\n'
     workspace.write("export.csv", rows)
     assert "--map id=COLUMN" in workspace.run("traces", "import", "export.csv", code=2).text
     columns = (

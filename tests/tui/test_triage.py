@@ -91,7 +91,8 @@ async def test_disagreeing_adds_a_label_to_the_dev_pile(triaged, workspace):
 @driven
 async def test_the_prompt_the_editor_and_a_rerun(evals, server, workspace, monkeypatch):
     evals.with_model(["say [no]"]).run(code=1)
-    script = "import sys, pathlib\np = pathlib.Path(sys.argv[1])\np.write_text(p.read_text().replace('no', 'ok'))"
+    script = "import sys, pathlib\np = pathlib.Path(sys.argv[1])\n"
+    script += "p.write_text(p.read_text().replace('no', 'ok'))"
     monkeypatch.setenv("EDITOR", f"{sys.executable} {workspace.write('editor.py', script)}")
     async with opened(workspace) as user:
         await user.press("p")

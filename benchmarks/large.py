@@ -1,0 +1,32 @@
+"""100,000 cached cases against 10,000: running, comparing, and opening them in the TUI."""
+
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.timing import EVALCONF, Rounds, figure, program, timed
+from benchmarks.workload import RUN, serving, write_suite
+
+COMPARE = EVALCONF, "compare", "previous", "latest"
+
+
+def measure(root: Path, runs: int) -> None:
+    with serving("server", 0) as url:
+        suites = {n: write_suite(root / str(n), n, url) for n in (147, 10_000, 100_000)}
+        for suite in suites.values():
+            timed(suite, *RUN)
+    for name, command in (("run", RUN), ("compare", COMPARE)):
+        steps = {f"{name} {n:,}": partial(timed, suites[n], *command) for n in (10_000, 100_000)}
+        Rounds(runs, steps).ratio(*reversed(steps), "at most 11, in under 300 MiB")
+    opened = [[timed(suites[n], *program("tui")).json for n in (147, 100_000)] for _ in range(runs)]
+    for at, cases in enumerate((147, 100_000)):
+        print(
+            f"  the TUI opens {cases:,} cases in {median(one[at]['open'] for one in opened):.3f} s"
+        )
+    ratio = median(large["open"] / small["open"] for small, large in opened)
+    figure("opening 100,000 / 147", f"{ratio:.2f}", "at most 2")
+    for kind in ("step", "slowest_step"):
+        milliseconds = 1000 * median(large[kind] for _, large in opened)
+        figure(
+            f"to the next case, {kind.replace('_', ' ')}", f"{milliseconds:.0f} ms", "at most 50"
+        )

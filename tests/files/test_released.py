@@ -1,0 +1,50 @@
+"""What each release stored must open in every later one. Mend the code, never the data."""
+
+import pytest
+
+from evalconf.comparison.preferences import Preferences
+from evalconf.config.project import load_project
+from evalconf.store.database import open_store
+from evalconf.store.runs import list_runs
+from evalconf.traces.sampling import read_sample
+from support.workspace import REPOSITORY, unpack_release
+
+
+@pytest.fixture(params=sorted(path.name for path in (REPOSITORY / "tests/released").iterdir()))
+def ask(request, workspace):
+    unpack_release(workspace, request.param)
+    return lambda *arguments: workspace.run(*arguments, "--json").json
+
+
+def test_the_store_opens_whole(ask, workspace):
+    assert [run["target"] for run in ask("runs", "list")["runs"]] == ["plain", "assistant"]
+    assert all(case["output"] for case in ask("show", "latest")["cases"])
+    assert [event["action"] for event in ask("history", "docs")["history"]] == [
+        "blocked",
+        "promoted",
+    ]
+    assert ask("search", "docs", "Nachtzuschlag")["hits"]
+    assert len(ask("traces", "rank")["traces"]) == 5
+    assert "failing in production" in workspace.run("drift", "--history").stdout
+    draft = next(one for one in ask("snapshot", "list")["snapshots"] if one["status"] == "draft")
+    assert ask("snapshot", "create")["snapshotId"] == draft["snapshotId"]
+
+
+def test_lock_fixture_recording_baseline_and_calibration_hold_in_a_fresh_clone(ask, monkeypatch):
+    monkeypatch.setenv("EVALCONF_HOME", "elsewhere")
+    ask("lock", "--check")
+    [run] = ask("run", "--tier", "regression", "--offline")["runs"]
+    assert (run["calls"]["recorded"] >= 6, run["standings"]["known"] > 0) == (True, True)
+    assert run["trust"]["zahl_durch_zitat_gedeckt"]["status"] == "untrusted"
+    assert ask("compare", "baseline", "latest")["changed"] == []
+    assert ask("judge", "measure", "--offline")["looks"] == 1
+    assert ask("runs", "import", "runs.jsonl")["runs"][0]["counts"] == run["counts"]
+
+
+def test_what_people_wrote_is_still_there(ask):
+    assert [(m["name"], m["status"]) for m in ask("traces", "modes")["modes"]] == [
+        ("wrong plan", "measured")
+    ]
+    assert len(read_sample(project := load_project())) == 5
+    with open_store(project.home) as store:
+        assert Preferences(project, *list_runs(store)).chosen == {"case-002": None}
