@@ -4,7 +4,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.timing import EVALCONF, Rounds, figure, program, timed
+from benchmarks.terminal import open_and_step
+from benchmarks.timing import EVALCONF, Rounds, figure, timed
 from benchmarks.workload import RUN, serving, write_suite
 
 COMPARE = EVALCONF, "compare", "previous", "latest"
@@ -18,15 +19,10 @@ def measure(root: Path, runs: int) -> None:
     for name, command in (("run", RUN), ("compare", COMPARE)):
         steps = {f"{name} {n:,}": partial(timed, suites[n], *command) for n in (10_000, 100_000)}
         Rounds(runs, steps).ratio(*reversed(steps), "at most 11, in under 300 MiB")
-    opened = [[timed(suites[n], *program("tui")).json for n in (147, 100_000)] for _ in range(runs)]
+    times = [[open_and_step(suites[n]) for n in (147, 100_000)] for _ in range(runs)]
     for at, cases in enumerate((147, 100_000)):
-        print(
-            f"  the TUI opens {cases:,} cases in {median(one[at]['open'] for one in opened):.3f} s"
-        )
-    ratio = median(large["open"] / small["open"] for small, large in opened)
+        print(f"  the TUI opens {cases:,} cases in {median(one[at][0] for one in times):.3f} s")
+    ratio = median(large[0] / small[0] for small, large in times)
     figure("opening 100,000 / 147", f"{ratio:.2f}", "at most 2")
-    for kind in ("step", "slowest_step"):
-        milliseconds = 1000 * median(large[kind] for _, large in opened)
-        figure(
-            f"to the next case, {kind.replace('_', ' ')}", f"{milliseconds:.0f} ms", "at most 50"
-        )
+    waits = sorted(1000 * seconds for _, large in times for seconds in large[1:])
+    figure("to the next case", f"{median(waits):.0f} ms, at worst {waits[-1]:.0f}", "at most 50")

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 
 async def capture() -> str:
     app = EvalconfApp(load_project(ROOT), subjects=Subjects(case="case-003"))
-    async with app.run_test(size=(120, 30)) as pilot:
+    async with app.run_test(size=(150, 28)) as pilot:
         await pilot.pause(0.5)
         return app.export_screenshot(title="evalconf tui")
 

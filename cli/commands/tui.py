@@ -1,5 +1,6 @@
 """`evalconf tui`."""
 
+import gc
 import sys
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,9 @@ def command(
     )
     implied = {"compare": subjects.pair, "promotions": collection, "label": judge, "triage": True}
     app = EvalconfApp(project, page or next(name for name in implied if implied[name]), subjects)
+    # Drawing makes many small objects, and collecting them would come between a key and its answer.
+    gc.freeze()
+    gc.set_threshold(50_000)
     app.run()
     if app.crash:
         raise app.crash

@@ -105,6 +105,8 @@ class Page(Screen[None]):
         yield Footer(compact=True)
 
     def show_body(self) -> None:
+        if self.has_class("-filled"):
+            return  # building the footer again takes longer than showing a case
         self.remove_class("-empty")
         self.add_class("-filled")
         if self.focused is None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from textual.content import Content
 
+from evalconf.cases.case import RESERVED
 from evalconf.checks.citations import find_citations
 from evalconf.checks.grade import WORST_FIRST, Grade
 from evalconf.common.fields import as_text, leaves
@@ -18,6 +19,7 @@ OUTCOME_LOOKS = {"pass": ("✓", GOOD), "fail": ("✗", BAD), "error": ("!", WAR
 
 # Wrapping more than this would hold up the keys.
 LONGEST_SHOWN = 20_000
+_SHORT = 30  # characters
 
 Part = str | Content
 
@@ -89,10 +91,17 @@ def aligned(rows: Sequence[Sequence[Part]], right: Iterable[int] = ()) -> list[C
 
 
 def fields(data: Mapping[str, Any]) -> Content:
-    """One line for each value, under its dotted path."""
-    return joined(
-        (line(literal(f"{path}  ", MUTED), as_text(value)) for path, value in leaves(data)), "\n"
-    )
+    """Texts first, each under its path, and then the short values in one run."""
+    seen: dict[tuple[str, str], str] = {}
+    for path, value in sorted(leaves(data), key=lambda leaf: leaf[0].count(".")):
+        text = ", ".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+        seen.setdefault((path.rpartition(".")[2], text), path)  # an alias repeats its source
+    rows = sorted(seen.items(), key=lambda row: row[1].partition(".")[0] in RESERVED)
+    shown = [
+        (len(text) > _SHORT, line(literal(f"{path} ", MUTED), text)) for (_, text), path in rows
+    ]
+    short = dotted(*(content for is_long, content in shown if not is_long))
+    return joined([*(content for is_long, content in shown if is_long), short], "\n")
 
 
 def progress(done: int, total: int, verb: str) -> Content:

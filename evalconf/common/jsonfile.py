@@ -21,10 +21,9 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
             f"{shown(path)}:{line}: not valid JSON at column {error.colno}: {error.msg}"
         ) from None
     # Walking a value is slow, so it is done only where the text allows for a finding.
-    if (
-        "\\u" in text
-        or not unicodedata.is_normalized("NFC", text)
-        or text.count("[") + text.count("{") > limits.NESTING
+    is_deep = text.count("[") + text.count("{") > limits.NESTING
+    if is_deep or not unicodedata.is_normalized(
+        "NFC", orjson.dumps(value).decode() if "\\u" in text else text
     ):
         try:
             return _composed(value, 0)

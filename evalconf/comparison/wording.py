@@ -80,9 +80,11 @@ def facts(comparison: Comparison) -> Iterator[tuple[str, str]]:
         yield "changed", "no pin"
     for move in comparison.circumstances:
         yield "not pinned", f"{move.pin.replace('_', ' ', 1)} {move.change}"
-    if comparison.cost != (None, None):
+    # A baseline file keeps neither cost nor latency.
+    has_figures = "baseline" not in (comparison.before.status, comparison.after.status)
+    if has_figures and comparison.cost != (None, None):
         yield "cost", _shift(comparison.cost, money)
-    if comparison.latency != (None, None):
+    if has_figures and comparison.latency != (None, None):
         median, p95 = (_shift(s, _seconds) for s in (comparison.latency, comparison.latency_p95))
         yield "latency", f"median {median}, 95th percentile {p95}"
     if flaky := comparison.flaky:

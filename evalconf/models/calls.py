@@ -164,6 +164,7 @@ class Calls:
         try:
             self.cache.flush()
         finally:
+            self.cache.close()
             for close in self._closers:
                 await close()
 

@@ -1,5 +1,7 @@
 """The cache of responses."""
 
+import sqlite3
+
 import orjson
 
 from evalconf.common.environment import now
@@ -20,6 +22,7 @@ class Cache:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._pending: dict[bytes, tuple[Response, str | None]] = {}
+        self._reader: sqlite3.Connection | None = None
 
     @property
     def has_pending(self) -> bool:
@@ -28,7 +31,11 @@ class Cache:
     def get(self, key: bytes) -> Response | None:
         if key in self._pending:
             return self._pending[key][0]._replace(origin="cached")
-        row = self._store.execute(_SELECT, (key,)).fetchone()
+        # One read lock for all lookups until the next flush: taking it costs more than a lookup.
+        self._reader = self._reader or self._store.reader()
+        if not self._reader.in_transaction:
+            self._reader.execute("BEGIN")
+        row = self._reader.execute(_SELECT, (key,)).fetchone()
         if row is None:
             return None
         calls, retrieved = orjson.loads(row[7]) if row[7] else (None, None)
@@ -37,7 +44,13 @@ class Cache:
     def put(self, key: bytes, response: Response, scratch_of: str | None = None) -> None:
         self._pending[key] = (response, scratch_of)
 
+    def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+
     def flush(self) -> None:
+        if self._reader:
+            self._reader.rollback()
         if not self._pending:
             return
         texts = [(r.text.encode(), _details(r)) for r, _ in self._pending.values()]

@@ -39,6 +39,10 @@ class Store:
             self.connection.rollback()
             raise
 
+    def reader(self) -> sqlite3.Connection:
+        """A second connection, which the caller closes."""
+        return sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+
     def version(self) -> int:
         """Changes whenever another connection commits."""
         return int(self.execute("PRAGMA data_version").fetchone()[0])
@@ -93,6 +97,7 @@ def _prepare(store: Store) -> None:
     if _applied(store) != _KNOWN:
         _migrate(store)
     store.execute("PRAGMA synchronous = NORMAL")
+    store.execute("PRAGMA cache_size = -16000")  # KiB: the index of 100,000 cases' texts
     store.execute("PRAGMA foreign_keys = ON")
     store.connection.row_factory = sqlite3.Row
 

@@ -45,6 +45,7 @@ def test_what_people_wrote_is_still_there(ask):
     assert [(m["name"], m["status"]) for m in ask("traces", "modes")["modes"]] == [
         ("wrong plan", "measured")
     ]
-    assert len(read_sample(project := load_project())) == 5
+    project = load_project()
+    assert len(read_sample(project)) == 5
     with open_store(project.home) as store:
         assert Preferences(project, *list_runs(store)).chosen == {"case-002": None}

@@ -226,6 +226,7 @@ class ComparePage(Page):
             waiting = (
                 at for at, one in enumerate(loaded.shuffled) if one not in loaded.preferences.chosen
             )
+            self.refresh_bindings()
             self._rows.cursor = next(waiting, 0) if self._is_blind else 0
             self._show(loaded)
 

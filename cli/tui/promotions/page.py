@@ -115,7 +115,9 @@ class PromotionsPage(Page):
             standing = literal(f"It cannot be approved: {found.obstacle}.", WARN)
         against = f" against {report.basis.active or 'nothing'}" if report else ""
         self.put("standing", standing, snapshot.id + against)
-        width = self.size.width - 5 - (0 if self.has_class("-narrow") else self.size.width * 0.3)
+        width = (
+            self.size.width - 5 - (0 if self.has_class("-narrow") else max(30, self.size.width / 4))
+        )
         sanity, scores = (report.sanity, report.evaluation) if report else (None, None)
         self.put(
             "sanity",

@@ -112,6 +112,7 @@ class TriagePage(NotingPage):
         def show(ids: list[str] | None) -> None:
             self._filter, self._listing = chosen, Listing(self.store, run, chosen.group, ids)
             cursor = self._listing.index_of(wanted) if wanted else None
+            self._rows.border_title = literal(chosen)
             self._rows.fill(len(self._listing), partial(self._row, run), cursor or 0)
             self.show_current()
 
@@ -141,14 +142,12 @@ class TriagePage(NotingPage):
         about = (literal(text, MUTED) for text in (run.tier, run.id, *marks_of(run)))
         name = literal(run.pins["dataset"], "bold")
         self.put("status", dotted(name, run.target, literal(f"{mark} {verdict}", colour), *about))
-        rows.border_title = literal(self._filter)
-        rows.border_subtitle = literal(f"{rows.cursor + 1:,} of {rows.count:,}")
-        rows.refresh()
         self._shown = self._reruns.get(result.case_id, (run, result))
         self._show_case(*self._shown)
         return self.show_body()
 
     def _show_case(self, run: Run, result: Result) -> None:
+        place = literal(f"{self._rows.cursor + 1:,} of {self._rows.count:,}", MUTED)
         is_rerun = literal(f"rerun {run.id}", WARN) if run is not self.run else ""
         pattern = next(
             filter(None, (c.citation for c in self.project.config.checks.values())), None
@@ -156,7 +155,7 @@ class TriagePage(NotingPage):
         cited = (citation.ref for citation in find_citations(result.output or "", pattern))
         given = {k: v for k, v in result.input.items() if k not in ("id", "retrieved", "checks")}
         history = details.history(case_history(self.store, run, result.case_id, _HISTORY), run)
-        self.put("heading", dotted(is_rerun, details.heading(result, history)))
+        self.put("heading", dotted(place, is_rerun, details.heading(result, history)))
         self.put("output", details.output(result, pattern))
         self.put("checks", details.grades(result, run))
         self.put("notes", entry_text(self.notebook.entry(About(result.case_id, run.suite))))
@@ -169,13 +168,17 @@ class TriagePage(NotingPage):
             raise InputError("no case is in view")
         return self._shown
 
+    def _noted(self) -> None:
+        self._rows.redraw()
+        self.show_current()
+
     def action_note(self) -> None:
         run, result = self._case
-        self.ask_note(About(result.case_id, run.suite), self.show_current)
+        self.ask_note(About(result.case_id, run.suite), self._noted)
 
     def action_mode(self) -> None:
         run, result = self._case
-        self.ask_mode(About(result.case_id, run.suite), self.show_current)
+        self.ask_mode(About(result.case_id, run.suite), self._noted)
 
     def action_prompt(self) -> None:
         result = self._case[1]

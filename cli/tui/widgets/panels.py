@@ -1,6 +1,7 @@
 """Widgets that show text, and never read it as markup."""
 
 from textual.containers import VerticalScroll
+from textual.content import Content
 from textual.widgets import Static
 
 from ..text import ACCENT, Part, clipped, line, literal
@@ -14,8 +15,10 @@ class Line(Static):
 
     def show(self, text: Part) -> None:
         content = line(text)
-        self.display = bool(content.plain)
-        self.update(content)
+        if self.display != bool(content.plain):
+            self.display = bool(content.plain)
+        if not (isinstance(self.content, Content) and content.is_same(self.content)):
+            self.update(content, layout=not self.has_class("status"))  # that is one line high
 
 
 class Panel(Line):
@@ -36,7 +39,8 @@ class Reader(VerticalScroll, can_focus=False):
     """The part of a page that space and b scroll, while the list keeps j and k."""
 
     def to_top(self) -> None:
-        self.scroll_home(animate=False, immediate=True)
+        if self.scroll_y:
+            self.scroll_home(animate=False, immediate=True)
 
 
 class Empty(Line):

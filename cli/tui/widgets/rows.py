@@ -11,11 +11,13 @@ from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
+from textual.style import Style
 from textual.visual import Visual
 
 from ..text import fitted, literal
 
 Draw = Callable[[int], Content]
+_STRIPS_KEPT = 1000
 
 
 class Rows(ScrollView, can_focus=True):
@@ -47,16 +49,23 @@ class Rows(ScrollView, can_focus=True):
         self.border_title = literal(title)
         self.count = self.cursor = 0
         self._draw: Draw = lambda _: Content()
+        self._strips: dict[tuple[int, int, Style], Strip] = {}
 
     def fill(self, count: int, draw: Draw, cursor: int | None = None) -> None:
         """`draw` gives one line for an index. The cursor stays, unless one is given."""
         self.count, self._draw = count, draw
+        self.redraw()
         self.virtual_size = Size(0, count)
         self._place(self.cursor if cursor is None else cursor)
         self.call_after_refresh(self._reveal)
 
     def show(self, lines: Sequence[Content], cursor: int | None = None) -> None:
         self.fill(len(lines), lines.__getitem__, cursor)
+
+    def redraw(self) -> None:
+        """For when `draw` would give other lines than before."""
+        self._strips.clear()
+        self.refresh()
 
     def move_to(self, index: int) -> None:
         before = self.cursor
@@ -65,12 +74,13 @@ class Rows(ScrollView, can_focus=True):
             self.post_message(self.Moved(self))
 
     def _place(self, index: int) -> None:
+        self.refresh_line(self.cursor)
         self.cursor = max(0, min(index, self.count - 1))
+        self.refresh_line(self.cursor)
         self._reveal()
-        self.refresh()
 
     def _reveal(self) -> None:
-        if self.size.height:
+        if self.size.height and not 0 <= self.cursor - self.scroll_y < self.size.height:
             self.scroll_to_region(Region(0, self.cursor, 1, 1), animate=False, immediate=True)
 
     def action_step(self, by: int) -> None:
@@ -95,5 +105,10 @@ class Rows(ScrollView, can_focus=True):
             return Strip.blank(width, self.rich_style)
         here = index == self.cursor
         style = self.get_visual_style("rows--cursor") if here else self.visual_style
-        content = fitted(Content("▸" if here else " ") + self._draw(index), width)
-        return Visual.to_strips(self, content, width, 1, style, apply_selection=False)[0]
+        if (key := (index, width, style)) not in self._strips:
+            if len(self._strips) > _STRIPS_KEPT:
+                self._strips.clear()
+            content = fitted(Content("▸" if here else " ") + self._draw(index), width)
+            strips = Visual.to_strips(self, content, width, 1, style, apply_selection=False)
+            self._strips[key] = strips[0]
+        return self._strips[key]
