@@ -14,7 +14,9 @@ from evalconf.config.project import Project
 from evalconf.models.calls import CallOptions
 from evalconf.runs.plan import Plan, Selection, plan_resumption, plan_runs
 from evalconf.runs.runner import Batch, execute
+from evalconf.runs.wording import first_reason, verdict_of
 from evalconf.store.database import Store, open_store
+from evalconf.store.results import Standing, read_results
 from evalconf.store.runs import Run
 
 from .. import console
@@ -155,6 +157,9 @@ def _print(store: Store, batch: Batch, comparisons: list["Comparison"], as_json:
     if as_json:
         compared = [comparison.to_json() for comparison in comparisons]
         console.print_json({**batch.to_json(), "comparisons": compared})
+        for run in (run for run in batch.runs if run.tally.standings[Standing.ERROR] and not stop):
+            [first] = read_results(store, run.number, standings=[Standing.ERROR], limit=1)
+            console.warn(f"{verdict_of(run)[1]}; {first.case_id}: {first_reason(first)}")
     else:
         for at, run in enumerate(run for run in batch.runs if run.tally.done or not stop):
             if at:

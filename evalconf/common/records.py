@@ -11,6 +11,7 @@ from evalconf.common.errors import InputError, suggest
 from evalconf.common.fields import assign, lookup
 from evalconf.common.files import read_lines, read_text, shown
 from evalconf.common.jsonfile import parse_json
+from evalconf.common.text import loose
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", *TABLE_SUFFIXES)
@@ -114,6 +115,9 @@ class _Names:
 def _values(path: Path, suffix: str) -> Iterator[tuple[int, Any]]:
     if suffix in (".jsonl", ".ndjson"):
         for line, text in enumerate(read_lines(path), 1):
+            if line == 1 and text.lstrip().startswith("["):
+                cause = "this is a JSON list, but JSONL has one object on each line"
+                raise InputError(f"{shown(path)}:1: {cause}", hint="end the file's name in .json")
             if not text.isspace():
                 yield line, parse_json(text, path, line)
     elif suffix == ".json":
@@ -185,7 +189,7 @@ def _json_cell(cell: str) -> Any:
 
 def choice(record: Record, field: str, valid: Collection[str]) -> str:
     """A field with one of a few values, in any letter case. Empty where the record lacks it."""
-    value = str(record.data.get(field) or "").strip().casefold()
+    value = loose(str(record.data.get(field) or "")).rstrip(".")
     if value and value not in valid:
         raise record.error(f"'{record.data[field]}' is no {field}{suggest(value, valid)}")
     return value

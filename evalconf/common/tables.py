@@ -17,6 +17,8 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 30
 _EXCEL_SEPARATOR_HINT = re.compile(r'"?sep=.?"?\s*', re.IGNORECASE)
 
+_FENCE = re.compile(r"```\w*")
+
 IsKnown = Callable[[str], bool]
 
 
@@ -32,13 +34,18 @@ class Row(NamedTuple):
 def read_table(path: Path, is_known: IsKnown) -> Iterator[Row]:
     """The header, then each row that is not empty. `is_known` recognises column names."""
     rows = _sheet_rows(path, is_known) if path.suffix.lower() == ".xlsx" else None
-    rows = (row for row in rows or _csv_rows(path, is_known) if any(row.cells))
+    rows = (row for row in rows or _csv_rows(path, is_known) if _has_content(row))
     top = list(islice(rows, _HEADER_WITHIN_ROWS))
     if top:
         start = _find_header(top, is_known)
         yield top[start]
         # Files joined end to end repeat their header.
         yield from (row for row in chain(top[start + 1 :], rows) if row.cells != top[start].cells)
+
+
+def _has_content(row: Row) -> bool:
+    """A table that was copied from a chat may still have its code fence."""
+    return any(row.cells) and not (len(row.cells) == 1 and _FENCE.fullmatch(row.cells[0]))
 
 
 def _find_header(top: list[Row], is_known: IsKnown) -> int:

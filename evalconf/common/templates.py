@@ -34,13 +34,20 @@ class Template:
             if other := next(filter(None, map(tree.find, _LOADS_A_FILE)), None):
                 cause = "a template cannot load another file, which the lock would not pin"
                 raise TemplateSyntaxError(cause, other.lineno)
-            self.names = {name.name for name in tree.find_all(nodes.Name) if name.ctx == "load"}
+            self._tree = tree
             self._compiled = _ENVIRONMENT.from_string(tree)
         except TemplateSyntaxError as error:
             line = f":{error.lineno}" if is_file else ""
             raise InputError(f"{place}{line}: not a valid template: {error.message}") from None
         # As a ChainMap, which Jinja makes it, this is slow to copy for each case.
         self._compiled.globals = dict(self._compiled.globals)
+
+    @property
+    def names(self) -> set[str]:
+        """The variables that it needs to be given."""
+        from jinja2.meta import find_undeclared_variables
+
+        return find_undeclared_variables(self._tree)
 
     def render(self, values: Mapping[str, Any]) -> str:
         try:

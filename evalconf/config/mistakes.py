@@ -18,7 +18,7 @@ from evalconf.config.schema import Config
 
 _NAMED_SECTIONS = ("models", "targets", "checks", "judges", "suites", "tiers", "collections")
 # Names become file names and command-line arguments.
-_NAME = re.compile(r"\w[\w.-]*")
+NAME = re.compile(r"\w[\w.-]*")
 
 # Where a value names an entry of another section. `*` is any key.
 _REFERENCES = {
@@ -81,7 +81,8 @@ def schema_mistakes(error: ValidationError) -> Iterator[Mistake]:
             keys, cause = keys[:-1], f"'{keys[-1]}' is missing"
         elif kind == "literal_error":
             choices = re.findall(r"[\w.]+", context["expected"].replace(" or ", " "))
-            cause = f"{given!r} is not allowed here{suggest(given, choices)}"
+            nearest = "; leave out the quotes" if given in choices else suggest(given, choices)
+            cause = f"{given!r} is not allowed here{nearest}"
         elif kind == "value_error":
             cause = str(context["error"])
         elif kind in _EXPECTED:
@@ -131,7 +132,7 @@ def _entries(raw: dict[str, Any], section: str) -> dict[str, Any]:
 def name_mistakes(raw: dict[str, Any]) -> Iterator[Mistake]:
     for section in _NAMED_SECTIONS:
         for name in _entries(raw, section):
-            if not _NAME.fullmatch(name):
+            if not NAME.fullmatch(name):
                 yield Mistake((section, name), "a name may hold only letters, digits and . - _")
     for name in _entries(raw, "judges").keys() & _entries(raw, "checks").keys():
         yield Mistake(("judges", name), "a check has this name too, and results go by name")

@@ -6,6 +6,7 @@ from evalconf.checks.grade import Grade
 from evalconf.common.environment import now, who
 from evalconf.common.errors import InputError
 from evalconf.common.fields import lookup
+from evalconf.common.text import plural
 from evalconf.config.project import Project
 from evalconf.judges.calibration import (
     Calibration,
@@ -60,6 +61,8 @@ async def measure(
     refuse_sealed_in_prompt(project, judge, every)
     read_calibration(project, judge)  # a damaged file should show before calls are paid for
     pins, warnings = judge_pins(project, judge), list(leak_warnings(project, judge, every))
+    if unpiled := sum(bool(draft.label and not draft.pile) for draft in every):
+        warnings.append(f"left out {plural(unpiled, 'label')} with no pile; run `judge split`")
     grades, usage = await _grade(project, store, judge, drafts, options, on_progress)
     cells = {draft.key: cell_of(draft.fails, grades[draft.id].outcome) for draft in drafts}
     measurement = Measurement(pins, pile, labels_hash(project, judge, drafts), now(), cells)

@@ -3,11 +3,13 @@
 from collections.abc import Generator, Iterator
 from itertools import islice
 from pathlib import Path
+from sqlite3 import IntegrityError
 from typing import Any
 
 from evalconf.common.errors import InputError
 from evalconf.common.files import check_version, read_lines, shown
 from evalconf.common.jsonfile import json_line, parse_json
+from evalconf.config.mistakes import NAME
 from evalconf.store.database import Store
 from evalconf.store.results import Result, add_results, read_results
 from evalconf.store.runs import Run, add_run, delete_runs, runs_by_prefix
@@ -15,6 +17,7 @@ from evalconf.store.runs import Run, add_run, delete_runs, runs_by_prefix
 VERSION = 1
 _FORMAT = "evalconf-runs"
 _RESULTS_A_WRITE = 1000
+_DAMAGE = (AttributeError, KeyError, TypeError, ValueError, StopIteration, IntegrityError)
 
 
 def export_runs(store: Store, runs: list[Run]) -> Generator[str, None, None]:
@@ -46,7 +49,7 @@ def import_runs(store: Store, path: Path) -> list[tuple[Run, bool]]:
     try:
         with store.transaction():
             return [_import(store, rows) for _ in range(header["runs"])]
-    except (AttributeError, KeyError, TypeError, ValueError, StopIteration) as error:
+    except _DAMAGE as error:
         cause = "ends too early" if isinstance(error, StopIteration) else "is damaged here"
         raise InputError(
             f"{shown(path)}:{line}: the file {cause}", hint="export it again"
@@ -55,7 +58,7 @@ def import_runs(store: Store, path: Path) -> list[tuple[Run, bool]]:
 
 def _import(store: Store, rows: Iterator[Any]) -> tuple[Run, bool]:
     run = Run.from_record(next(rows))
-    if not run.id.replace("-", "").isalnum():  # it becomes part of a file's name
+    if not all(map(NAME.fullmatch, (run.id, run.suite, run.target))):  # they go into file names
         raise ValueError
     known = next((other for other in runs_by_prefix(store, run.id) if other.id == run.id), None)
     if is_news := known is None or _progress(run) > _progress(known):

@@ -4,11 +4,12 @@ import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 _DAY_AND_MONTH = re.compile(r"(\d\d?)[/-](\d\d?)[/-]\d{2}(?:\d{2})?\b")
 _EPOCH = re.compile(r"(\d{10})(?:\d{3}|\.\d+)?")
+_SPREADSHEET_DAYS = re.compile(r"[45]\d{4}(?:[.,]\d+)?")
 _YEAR_FIRST = re.compile(r"\d{4}")
 
 
@@ -31,6 +32,8 @@ class Dates:
     def _parse(self, text: str) -> datetime:
         if epoch := _EPOCH.fullmatch(text):
             return datetime.fromtimestamp(int(epoch[1]), UTC)
+        if _SPREADSHEET_DAYS.fullmatch(text):
+            return datetime(1899, 12, 30) + timedelta(days=float(text.replace(",", ".")))
         with suppress(ValueError):
             return datetime.fromisoformat(text)
         from dateutil.parser import parse

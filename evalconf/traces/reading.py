@@ -30,8 +30,10 @@ _USUAL = {
 
 
 def edit_distance(draft: str, sent: str) -> float:
-    """Characters changed, as a share of the longer text. Line ends and margins do not count."""
-    draft, sent = (text.replace("\r\n", "\n").strip() for text in (draft, sent))
+    """Characters changed, as a share of the longer text. An edit that nobody sees is none."""
+    draft, sent = (
+        text.replace("\r\n", "\n").replace("\xa0", " ").strip() for text in (draft, sent)
+    )
     return Levenshtein.normalized_distance(draft, sent)
 
 
@@ -54,7 +56,6 @@ class TraceFile:
             trace = self._trace(record)
             if not trace.data["draft"].strip():
                 self._no_draft.append(record.line)
-                continue
             own = record.line, hash(canonical(trace.data))
             line, content = seen.setdefault(trace.id, own)
             if content != own[1]:
@@ -65,15 +66,14 @@ class TraceFile:
             if seen[trace.id] is own:
                 yield trace
         if not seen:
-            raise InputError(f"{shown(self.path)}: holds no trace with a draft")
+            raise InputError(f"{shown(self.path)}: holds no traces")
         if unused:
             raise InputError(f"{shown(self.path)}: no trace has the mapped field '{min(unused)}'")
 
     @property
     def warnings(self) -> Iterator[str]:
         if lines := self._no_draft:
-            skipped = plural(len(lines), "row")
-            yield f"{shown(self.path)}:{lines[0]}: left out {skipped} with an empty draft"
+            yield f"{shown(self.path)}:{lines[0]}: the draft is empty in {plural(len(lines), 'trace')}"
         if self._undated:
             first = self._undated[0]
             yield (

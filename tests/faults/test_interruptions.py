@@ -24,7 +24,7 @@ def test_a_run_killed_at_20_points_ends_with_an_unbroken_runs_results(evals, ser
         answered.add(call.prompt)
         if len(answered) >= point:
             reached.set()
-        return Reply(call.prompt, delay=0.01)
+        return Reply(call.prompt, delay=0.003)
 
     server.answer, first = answer, len(server.calls)
     for number, point in enumerate(sorted(random.Random(1).sample(range(1, 1950), 20))):  # noqa: B007

@@ -36,6 +36,7 @@ def as_objects(rows):
 FORMS = {
     "bom-crlf.csv": lambda rows: ("\ufeff" + as_csv(rows, ending="\r\n")).encode(),
     "semicolons.csv": lambda rows: as_csv(rows, ";").encode(),
+    "fenced.csv": lambda rows: f"```csv\n{as_csv(rows)}```\n".encode(),
     "tabs.csv": lambda rows: as_csv(rows, "\t").encode(),
     "title-blanks.csv": lambda rows: as_csv(
         [["Our table"], [], rows[0], [""] * 3, *rows[1:], []]
@@ -113,6 +114,7 @@ def test_eval_sets(docs, saved):
         ("c.csv", b"id,text\n1,Gr\xfc\xdfe\n", "c.csv:2: this is not UTF-8"),
         ("c.csv", b"id,text\n1,a\n1,b\n", "c.csv:3: the id '1' is already taken, at c.csv:2"),
         ("c.jsonl", b'{"id": 1}\n{"id": \n', "c.jsonl:2: not valid JSON"),
+        ("c.jsonl", b'[\n{"id": 1}\n]', "c.jsonl:1: this is a JSON list"),
         ("c.xlsx", b"id,text", "not a readable .xlsx"),
     ],
 )

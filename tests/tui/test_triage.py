@@ -127,3 +127,12 @@ async def test_empty_pages_name_the_command_and_help_and_themes_work(evals, work
         )
         await user.press("escape", "ctrl+p")
         await user.until("Go to Compare")
+
+
+@driven
+async def test_a_run_without_failures_opens_on_all_its_cases(evals, workspace):
+    evals.setup(["ok"]).run()
+    async with opened(workspace) as user:
+        assert (case_in_view(user), "all cases" in user.screen) == ("c0", True)
+        await user.press("escape")
+        assert ("has no case under" in user.screen, "Output" in user.screen) == (True, False)

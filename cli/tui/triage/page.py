@@ -94,6 +94,8 @@ class TriagePage(NotingPage):
         wanted = subjects.case or (self._shown[1].case_id if self._shown else None)
         if self.run is None or run.id != self.run.id:
             self._filter, self._reruns, wanted = Filter(), {}, subjects.case
+            if run.status != "running" and not Listing(self.store, run, self._filter.group):
+                self._filter = Filter("all cases")
         if wanted and Listing(self.store, run, self._filter.group).index_of(wanted) is None:
             self._filter = Filter("all cases") if subjects.case else self._filter
         self.run, self.notebook = run, Notebook(self.project)

@@ -36,6 +36,8 @@ class Cases:
         if not options.get("disableDefaultAsserts"):
             shared = enumerate(as_list(self._default.get("assert")))
             assertions[:0] = [(f"defaultTest.assert[{at}]", one) for at, one in shared]
+        if not assertions:
+            self._source.leave(place, "has no assertion, so its case will be `na`")
         for values in self._combinations(
             place, test, expand=not options.get("disableVarExpansion")
         ):
@@ -65,6 +67,8 @@ class Cases:
                     self._source.leave(
                         "vars", f"`{name}` is reserved, so it is now {RENAMED[name]}"
                     )
+        for name in sorted(self._variables - choices.keys()):
+            self._source.leave(place, f"has no value for `{name}`, which stays blank")
         for values in product(*choices.values()):
             # promptfoo leaves a missing variable blank, where a template here would fail.
             yield dict.fromkeys(sorted(self._variables), "") | dict(
