@@ -8,8 +8,7 @@ from math import ceil, sqrt
 from evalconf.stats.paired import Paired
 from evalconf.stats.proportions import Z95, Rate
 
-POWER = 0.8
-_Z_POWER = 0.8416212335729143
+_Z_POWER = 0.8416212335729143  # 80%
 
 
 def cases_for(change: float, flipping: float) -> float:

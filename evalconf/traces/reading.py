@@ -73,7 +73,8 @@ class TraceFile:
     @property
     def warnings(self) -> Iterator[str]:
         if lines := self._no_draft:
-            yield f"{shown(self.path)}:{lines[0]}: the draft is empty in {plural(len(lines), 'trace')}"
+            traces = plural(len(lines), "trace")
+            yield f"{shown(self.path)}:{lines[0]}: the draft is empty in {traces}"
         if self._undated:
             first = self._undated[0]
             yield (

@@ -1,4 +1,5 @@
 import io
+import zipfile
 
 import docx
 import pytest
@@ -59,6 +60,15 @@ def test_limits_and_links_are_hard_errors_of_their_source(docs, workspace, tmp_p
     found = sources(docs)
     assert "leaves the sources folder" in found["link.md"]["error"]
     assert "longer than the limit" in found["slow.docx"]["error"]
+
+
+def test_a_docx_that_unpacks_past_the_limit_is_a_hard_error(docs, workspace):
+    file = io.BytesIO(word_file())
+    with zipfile.ZipFile(file, "a") as archive:
+        archive.writestr("word/padding.xml", "")
+        archive.getinfo("word/padding.xml").file_size = 2**30
+    workspace.write("docs/large.docx", file.getvalue())
+    assert "over the limit of 512 MiB" in sources(docs)["large.docx"]["error"]
 
 
 def test_the_id_follows_content_and_chunking_and_only_changed_files_are_parsed(docs, workspace):

@@ -4,12 +4,24 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from evalconf.common.text import excerpt
 from evalconf.gate.report import Evaluation, Sanity, Stage
 from evalconf.retrieval.hits import Hit
 from evalconf.store.history import Event
 
-from ..text import ACCENT, BAD, GOOD, MUTED, WARN, Part, aligned, joined, line, literal, sign
+from ..text import (
+    ACCENT,
+    BAD,
+    GOOD,
+    MUTED,
+    WARN,
+    Part,
+    aligned,
+    joined,
+    line,
+    literal,
+    one_line,
+    sign,
+)
 
 _MOST_LISTED = 40
 _OUTCOMES = {"pass": GOOD, "fail": BAD, "waived": WARN}
@@ -51,21 +63,24 @@ def sources_text(sanity: Sanity) -> Content:
     return joined([header.stylize(MUTED), *lines, _rest(len(sources))], "\n")
 
 
-def questions_text(evaluation: Evaluation) -> Content:
+def questions_text(evaluation: Evaluation, width: float) -> Content:
     groups = (("▼ lost", BAD, evaluation.lost), ("▲ gained", GOOD, evaluation.gained))
     blocks = []
     for kind, style, questions in (*groups, ("· missed", MUTED, evaluation.missed)):
         for one in questions[:_MOST_LISTED]:
             asked = line(literal(f"{kind}  ", style), literal(one.question, "bold"))
             wants = line(literal("  wants      ", MUTED), one.expected)
-            before = _hits("active", one.before) if evaluation.before else ""
-            blocks.append(joined([asked, wants, before, _hits("candidate", one.after)], "\n"))
+            before = _hits("active", one.before, width) if evaluation.before else ""
+            blocks.append(
+                joined([asked, wants, before, _hits("candidate", one.after, width)], "\n")
+            )
         blocks.append(_rest(len(questions)))
     return joined(blocks, "\n")
 
 
-def _hits(side: str, hits: Sequence[Hit]) -> Content:
-    found = [line(literal(h.ref, ACCENT), literal(f"  {excerpt(h.text, 60)}", MUTED)) for h in hits]
+def _hits(side: str, hits: Sequence[Hit], width: float) -> Content:
+    lines = (line(literal(hit.ref, ACCENT), "  ", one_line(hit.text, MUTED)) for hit in hits)
+    found = [one.truncate(int(width) - 14, ellipsis=True) for one in lines]
     return line(literal(f"  {side:11}", MUTED), joined(found, f"\n{'':13}") if found else "nothing")
 
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, Vertical
+from textual.containers import Container
 from textual.content import Content
 
 from evalconf.common.errors import EvalconfError, InputError
@@ -60,11 +60,10 @@ class PromotionsPage(Page):
                 yield Panel(id="standing")
                 yield Panel(id="sanity")
                 yield Panel(id="eval")
+                yield Panel(id="questions")
                 with Container(classes="columns"):
-                    yield Panel(id="questions", classes="column")
-                    with Vertical(classes="column"):
-                        yield Panel("Chunks by source", id="sources")
-                        yield Panel("History", id="history")
+                    yield Panel("Chunks by source", id="sources", classes="column")
+                    yield Panel("History", id="history", classes="column")
 
     @property
     def _collection(self) -> str:
@@ -132,7 +131,7 @@ class PromotionsPage(Page):
         )
         self.put("sources", details.sources_text(sanity) if sanity else "")
         moved = f"Questions: {len(scores.lost)} lost, {len(scores.gained)} gained" if scores else ""
-        self.put("questions", details.questions_text(scores) if scores else "", moved)
+        self.put("questions", details.questions_text(scores, width) if scores else "", moved)
 
     def on_resize(self) -> None:
         if self._candidate:

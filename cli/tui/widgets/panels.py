@@ -28,9 +28,9 @@ class Panel(Line):
         super().__init__(id=id, classes=classes)
         self.border_title = literal(title)
 
-    def show(self, text: Part, title: Part | None = None, *, whole: bool = False) -> None:
-        """A very long text is cut, and says so, unless it is wanted `whole`."""
-        super().show(text if whole else clipped(line(text)))
+    def show(self, text: Part, title: Part | None = None) -> None:
+        """A very long text is cut, and says so."""
+        super().show(clipped(line(text)))
         if title is not None:
             self.border_title = line(title)
 
