@@ -2,6 +2,7 @@ import os
 import random
 import signal
 import threading
+from functools import partial
 
 import pytest
 
@@ -46,7 +47,10 @@ def stalled_run(evals, server, workspace):
         call.prompt if int(call.prompt[3:]) < 20 or release.wait(60) else ""
     )
     evals.with_model([f"ok {n}" for n in range(40)]).cli("runs", "list")
-    process = workspace.spawn("run")
+    # A shell's background job ignores Ctrl-C, and its children would too.
+    process = workspace.spawn(
+        "run", preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    )
     while [run["counts"]["pass"] for run in evals.cli("runs", "list", "--json").json["runs"]] != [
         20
     ]:
@@ -60,7 +64,10 @@ def test_resuming_repeats_only_the_calls_that_were_in_flight(evals, server, work
     process, release = stalled_run(evals, server, workspace)
     assert evals.cli("run", "--resume", "--json", code=3).json["code"] == "RUN_BUSY"
     process.send_signal(how)
-    assert ("Traceback" not in process.communicate()[1], process.returncode) == (True, code)
+    assert ("Traceback" not in process.communicate(timeout=60)[1], process.returncode) == (
+        True,
+        code,
+    )
     release.set()
     assert evals.run("--resume")["counts"] == counts(40)
     assert len(server.calls) <= 40 + CONCURRENCY

@@ -22,7 +22,7 @@ def test_the_example_replays_its_recording_and_nothing_blocks(example):
 
 
 def test_editing_the_plain_target_moves_the_smoke_tier(example):
-    example.run("run", "--target", "plain")
+    example.run("run", "--target", "plain", "--tier", "regression", "--offline")
     example.edit("suites/support-drafts/plain_assistant.py", "[doc:", "[doc:old-")
     assert "which was not retrieved" in example.run("run", "--target", "plain", code=1).text
 
