@@ -20,18 +20,12 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         raise InputError(
             f"{shown(path)}:{line}: not valid JSON at column {error.colno}: {error.msg}"
         ) from None
-    # Walking a value is slow, so it is done only where the text allows for a finding.
-    is_deep = text.count("[") + text.count("{") > limits.NESTING
-    if is_deep or not unicodedata.is_normalized(
-        "NFC", orjson.dumps(value).decode() if "\\u" in text else text
-    ):
-        try:
-            return _composed(value, 0)
-        except RecursionError:
-            raise InputError(
-                f"{shown(path)}:{first_line}: nested deeper than the limit of {limits.NESTING}"
-            ) from None
-    return value
+    try:
+        return _composed(value, 0)
+    except RecursionError:
+        raise InputError(
+            f"{shown(path)}:{first_line}: nested deeper than the limit of {limits.NESTING}"
+        ) from None
 
 
 def _composed(value: Any, depth: int) -> Any:

@@ -83,9 +83,19 @@ class Calls:
             found = self.cache.get(_key(request, self.scratch_of.encode()))
         return request.service.priced(found) if found else None
 
-    async def respond(self, request: Request, use: Use, accept: Accept | None = None) -> Response:
-        """Raises CallError where this request failed, and StopError where all would."""
-        response = self.stored(request)
+    async def respond(
+        self,
+        request: Request,
+        use: Use,
+        accept: Accept | None = None,
+        *,
+        stored: Response | None = None,
+    ) -> Response:
+        """Raises CallError where this request failed, and StopError where all would.
+
+        `stored` saves the lookup, for a caller that has made it.
+        """
+        response = stored or self.stored(request)
         # Equal requests share one call, or a rerun from the cache would differ from this run.
         while response is None and (twin := self._under_way.get(request.key)):
             await twin.wait()

@@ -1,7 +1,11 @@
 """Evaluating one case: retrieve, get the output, grade it, and sum up repeats."""
 
 import asyncio
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
 
 from evalconf.cases.case import Case
 from evalconf.checks.grade import WORST_FIRST, overall
@@ -11,6 +15,7 @@ from evalconf.common.templates import RenderError
 from evalconf.models.calls import Calls
 from evalconf.models.recording import Use
 from evalconf.models.replies import read_passages
+from evalconf.models.request import Request
 from evalconf.models.response import CallError, Response
 from evalconf.models.usage import plus
 from evalconf.runs.grading import Grader
@@ -20,6 +25,15 @@ from evalconf.runs.target import Retriever, Target
 from evalconf.store.results import Result
 
 CASE_ERRORS = (CallError, FunctionError, RenderError)
+_READ_AHEAD = 128
+
+
+class Prepared(NamedTuple):
+    """A case, with its first request and the stored response to that, where they are known."""
+
+    case: Case
+    request: Request | None = None
+    stored: Response | None = None
 
 
 class Evaluator:
@@ -40,25 +54,40 @@ class Evaluator:
             return {**case.data, "retrieved": read_passages(case.data["retrieved"]) or []}
         return case.data
 
-    async def evaluate(self, case: Case) -> Result:
+    def prepare(self, cases: Iterator[Case]) -> Iterator[Prepared]:
+        """Takes each step for a block of cases, which keeps its code in the processor's cache."""
+        while block := list(islice(cases, _READ_AHEAD)):
+            requests = [self._early_request(case) for case in block]
+            stored = [request and self._calls.stored(request) for request in requests]
+            yield from map(Prepared, block, requests, stored)
+
+    def _early_request(self, case: Case) -> Request | None:
+        if not self._retriever and "retrieved" not in case.data:
+            with suppress(*CASE_ERRORS):  # the attempt meets it again, and reports it
+                return self.target.request(case.data, 0)
+        return None
+
+    async def evaluate(self, prepared: Prepared) -> Result:
         if self._repeat == 1:
-            return await self._attempt(case, 0)
-        attempts = [asyncio.ensure_future(self._attempt(case, n)) for n in range(self._repeat)]
+            return await self._attempt(prepared, 0)
+        tries = [prepared, *[Prepared(prepared.case)] * (self._repeat - 1)]
+        attempts = [asyncio.ensure_future(self._attempt(one, n)) for n, one in enumerate(tries)]
         try:
             return _worst_of(await asyncio.gather(*attempts))
         finally:
             for attempt in attempts:
                 attempt.cancel()
 
-    async def _attempt(self, case: Case, repeat: int) -> Result:
+    async def _attempt(self, prepared: Prepared, repeat: int) -> Result:
+        case, request, stored = prepared
         result = Result(case.id, case.hash, case.position, "error", {})
         result.file, result.line, result.input_json = case.file, case.line, case.json
         try:
             fields = await self.with_passages(case)
-            if request := self.target.request(fields, repeat):
+            if request := request or self.target.request(fields, repeat):
                 result.prompt_json = None if self.target.settings.python else request.json
                 use = Use(case.id, self.target.name, repeat)
-                response = await self._calls.respond(request, use)
+                response = await self._calls.respond(request, use, stored=stored)
                 result.origin = response.origin
             else:
                 response = self.target.logged(fields)

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from evalconf.cases.case import Case
 from evalconf.common.environment import now
 from evalconf.common.errors import Exit
 from evalconf.common.functions import Functions
@@ -19,7 +18,7 @@ from evalconf.models.recording import Recording, Use
 from evalconf.models.response import StopError
 from evalconf.runs.baseline import rank
 from evalconf.runs.claim import claimed
-from evalconf.runs.evaluate import Evaluator
+from evalconf.runs.evaluate import Evaluator, Prepared
 from evalconf.runs.holdout import count_use
 from evalconf.runs.journal import COMMIT_SECONDS, Journal, OnProgress
 from evalconf.runs.plan import Plan, Selection, plan_runs, recording_path
@@ -118,7 +117,7 @@ async def _carry_out(
     calls.scratch_of = run.id if run.tally.judges or run.scope.repeat > 1 else None
     journal = Journal(store, calls, run, on_progress)
     done = journal.take_up() if calls.resuming else set()
-    cases = (case for case in plan.cases() if case.id not in done)
+    cases = evaluator.prepare(case for case in plan.cases() if case.id not in done)
     on_progress(run)
     # More cases than calls, so that while some are being graded, others keep the calls going.
     workers = [
@@ -153,7 +152,9 @@ async def _supervise(working: set[asyncio.Task[None]], journal: Journal) -> None
         journal.commit_if_overdue()
 
 
-async def _work(cases: Iterator[Case], plan: Plan, evaluator: Evaluator, journal: Journal) -> None:
+async def _work(
+    cases: Iterator[Prepared], plan: Plan, evaluator: Evaluator, journal: Journal
+) -> None:
     run, baseline = plan.run, plan.baseline
 
     def blocks(name: str) -> bool:
@@ -161,8 +162,8 @@ async def _work(cases: Iterator[Case], plan: Plan, evaluator: Evaluator, journal
             return True
         return run.scope.judges == "blocking" and may_block(run.trust[name], case.data)
 
-    for case in cases:
-        result = await evaluator.evaluate(case)
+    for prepared in cases:
+        case, result = prepared.case, await evaluator.evaluate(prepared)
         rank(result, baseline.known_failures(result) if baseline else [], blocks)
         if journal.add(result, case):
             journal.commit()

@@ -1,7 +1,8 @@
 """The table that keeps each text once."""
 
 from collections.abc import Iterable
-from hashlib import sha256
+
+from blake3 import blake3
 
 from evalconf.store.database import Store
 
@@ -10,9 +11,8 @@ _LOOKUPS_A_QUERY = 500
 
 def text_ids(store: Store, texts: Iterable[bytes | None]) -> dict[bytes | None, int]:
     """The id of each UTF-8 text, storing those that are new. Call it in a transaction."""
-    by_hash = {
-        sha256(text).digest()[:16]: text for text in dict.fromkeys(texts) if text is not None
-    }
+    # BLAKE3, because SHA-256 is four times slower on a processor with no instructions for it.
+    by_hash = {blake3(text).digest(16): text for text in dict.fromkeys(texts) if text is not None}
     hashes = list(by_hash)
     ids: dict[bytes | None, int] = {}
     for start in range(0, len(hashes), _LOOKUPS_A_QUERY):

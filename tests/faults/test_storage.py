@@ -71,7 +71,7 @@ def test_a_newer_store_is_refused(evals, workspace):
     [
         "evals.lock",
         "suites/*/baseline.assistant.json",
-        "suites/*/recording.*",
+        "suites/*/recording.assistant.jsonl",
         "judges/*/calibration.json",
         "collections/*/fixtures/*",
     ],
