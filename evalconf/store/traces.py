@@ -23,6 +23,9 @@ class Added(NamedTuple):
 
 def add_traces(store: Store, traces: Iterable[Trace]) -> Added:
     """All or nothing. They are staged first, so that reading them holds up no other writer."""
+    # Large pages hold several traces each, and dropping them need not overwrite a deleted file.
+    store.execute("PRAGMA temp.page_size = 65536")
+    store.execute("PRAGMA temp.secure_delete = OFF")
     store.execute("CREATE TEMP TABLE staged (id TEXT UNIQUE, created, distance, data)")
     try:
         store.execute("BEGIN")
@@ -32,7 +35,7 @@ def add_traces(store: Store, traces: Iterable[Trace]) -> Added:
         store.executemany("REPLACE INTO staged VALUES (?, ?, ?, ?)", rows)
         store.execute("COMMIT")
         # What a redacted trace replaces must not linger in the file.
-        store.execute("PRAGMA secure_delete = ON")
+        store.execute("PRAGMA main.secure_delete = ON")
         with store.transaction():
             total, known, same = store.execute(
                 "SELECT count(*), count(old.id), total(old.data = staged.data)"
