@@ -21,7 +21,8 @@ from evalconf.store.database import Store
 
 from .text import Part
 from .widgets.dialogs import Dialog
-from .widgets.panels import Empty, Line, Panel, Reader
+from .widgets.lines import Empty, Line
+from .widgets.reader import Reader
 from .widgets.tabs import Tabs
 
 if TYPE_CHECKING:
@@ -63,16 +64,15 @@ class Page(Screen[None]):
 
     def put(self, id: str, text: Part, title: Part | None = None) -> None:
         """Fill the panel or line with this id."""
-        widget = self.query_one(f"#{id}", Line)
-        if isinstance(widget, Panel):
-            widget.show(text, title)
+        if id in (reader := self.query_one(Reader)).panels:
+            reader.show(id, text, title)
         else:
-            widget.show(text)
+            self.query_one(f"#{id}", Line).show(text, title)
 
     def show_current(self) -> None:
         """Show what the list's cursor is on."""
 
-    def on_rows_moved(self) -> None:
+    def show_from_top(self) -> None:
         self.query_one(Reader).to_top()
         with self.shell.reporting():
             self.show_current()
@@ -201,8 +201,7 @@ class Page(Screen[None]):
         return not self.has_class("-empty") or action in self.WHILE_EMPTY or "." in action
 
     def action_read(self, where: str) -> None:
-        for reader in self.query(Reader):
-            getattr(reader, f"scroll_{where}")(animate=False)
+        self.query_one(Reader).read_on(where)
 
     def action_reload(self) -> None:
         self.shell.reload_project()

@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 from functools import wraps
 
 from evalconf.cli.tui.app import EvalconfApp, Subjects
+from evalconf.cli.tui.widgets.reader import Reader
 from evalconf.config.project import load_project
 
 SMALL, LARGE = (80, 24), (200, 50)
@@ -65,8 +66,14 @@ class User:
     def messages(self):
         return " ".join(" ".join(note.message for note in self.app._notifications).split())
 
+    def content_of(self, selector):
+        """What a panel or a widget holds, in sight or not."""
+        screen = self.app.screen
+        panels = {f"#{id}": p for reader in screen.query(Reader) for id, p in reader.panels.items()}
+        return (panels.get(selector) or screen.query_one(selector)).content
+
     def text_of(self, selector):
-        return self.app.screen.query_one(selector).content.plain
+        return self.content_of(selector).plain
 
 
 @asynccontextmanager

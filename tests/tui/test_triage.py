@@ -31,7 +31,7 @@ def case_in_view(user):
 async def test_new_failures_come_first_and_text_is_literal(triaged, workspace):
     async with opened(workspace, size=SMALL) as user:
         assert ODD in user.screen
-        output = user.app.screen.query_one("#output").content
+        output = user.content_of("#output")
         assert [ODD[s.start : s.end] for s in output.spans if s.style == OFFENDING] == [
             "[doc:pricing#plans]"
         ]

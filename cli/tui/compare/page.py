@@ -41,8 +41,10 @@ from ..text import (
     outcome_word,
 )
 from ..widgets.dialogs import Pick, Viewer
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
 from ..widgets.rows import Rows
+from ..widgets.sheet import Columns, Panel
 from .verdicts import verdict_table
 
 _KINDS = {
@@ -81,21 +83,20 @@ class ComparePage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rows = Rows()
+        self._rows = Rows(moved=self.show_from_top)
         self._loaded: _Loaded | None = None
         self._is_blind = False
 
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
-        yield Panel(id="verdicts")
+        yield Line(id="verdicts", classes="framed")
         with Container(classes="split"):
             yield self._rows
-            with Reader():
-                with Container(classes="columns -always"):
-                    yield Panel(id="left", classes="column")
-                    yield Panel(id="right", classes="column")
-                yield Panel("Input", id="input")
-                yield Panel("What differs between the runs", id="facts")
+            yield Reader(
+                Columns([Panel("left")], [Panel("right")], always=True),
+                Panel("input", "Input"),
+                Panel("facts", "What differs between the runs"),
+            )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         fits_mode = {"prefer": self._is_blind, "verdict": not self._is_blind}.get(action, True)

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 
 from evalconf.judges.judge import shown_fields
 from evalconf.judges.labelling import restore_label, set_label
@@ -26,7 +25,9 @@ from ..text import (
     with_citations,
 )
 from ..widgets.dialogs import Ask, Pick
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
+from ..widgets.sheet import Columns, Panel
 
 
 class LabelPage(Page):
@@ -53,11 +54,10 @@ class LabelPage(Page):
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
         yield Line(id="question")
-        with Reader():
-            yield Panel("Your label", id="label")
-            with Container(classes="columns"):
-                yield Panel("Draft", id="draft", classes="column")
-                yield Panel("What the judge sees with it", id="seen", classes="column")
+        yield Reader(
+            Panel("label", "Label"),
+            Columns([Panel("draft", "Draft")], [Panel("seen", "What the judge sees with it")]),
+        )
 
     def reload(self) -> None:
         judges = self.project.config.judges
@@ -95,7 +95,7 @@ class LabelPage(Page):
             )
             said = joined([outcome_word(draft.label.verdict), draft.label.reason], "  ")
             label = joined([said, literal(older, WARN)], "\n")
-        self.put("label", label, "Label")
+        self.put("label", label)
         try:
             seen = shown_fields(settings, draft.fields).items()
             self.put("seen", joined((line(literal(f"{k}\n", MUTED), v) for k, v in seen), "\n\n"))
@@ -104,7 +104,7 @@ class LabelPage(Page):
 
     def action_step(self, by: int) -> None:
         self._at = max(0, min(self._at + by, len(self._drafts) - 1))
-        self.on_rows_moved()
+        self.show_from_top()
 
     def action_label(self, verdict: str) -> None:
         at, draft = self._at, self._drafts[self._at]

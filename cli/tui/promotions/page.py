@@ -20,8 +20,10 @@ from evalconf.store.snapshots import Snapshot
 from ..page import Page
 from ..text import BAD, GOOD, MUTED, WARN, dotted, fitted, line, literal
 from ..widgets.dialogs import Ask, Confirm, Pick
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
 from ..widgets.rows import Rows
+from ..widgets.sheet import Columns, Panel
 from . import details
 
 _STATES = {
@@ -48,7 +50,7 @@ class PromotionsPage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rows = Rows("Snapshots")
+        self._rows = Rows("Snapshots", moved=self.show_from_top)
         self._overview: Overview | None = None
         self._candidate: Candidate | None = None
 
@@ -56,14 +58,10 @@ class PromotionsPage(Page):
         yield Line(id="status", classes="status")
         with Container(classes="split"):
             yield self._rows
-            with Reader():
-                yield Panel(id="standing")
-                yield Panel(id="sanity")
-                yield Panel(id="eval")
-                yield Panel(id="questions")
-                with Container(classes="columns"):
-                    yield Panel("Chunks by source", id="sources", classes="column")
-                    yield Panel("History", id="history", classes="column")
+            yield Reader(
+                *map(Panel, ("standing", "sanity", "eval", "questions")),
+                Columns([Panel("sources", "Chunks by source")], [Panel("history", "History")]),
+            )
 
     @property
     def _collection(self) -> str:

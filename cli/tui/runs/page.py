@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container
 from textual.content import Content
 
 from evalconf.common.text import money
@@ -18,8 +17,10 @@ from evalconf.store.tally import pass_rate
 
 from ..page import Page
 from ..text import ACCENT, MUTED, WARN, Part, aligned, joined, labelled, line, literal, sign
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
 from ..widgets.rows import Rows
+from ..widgets.sheet import Columns, Panel
 
 _MOST_RUNS = 300
 _TREND = 8
@@ -45,7 +46,7 @@ class RunsPage(Page):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rows = Rows("Runs")
+        self._rows = Rows("Runs", moved=self.show_from_top)
         self._runs: list[Run] = []
         self._earlier: dict[str, list[Run]] = {}  # the whole runs of its series, up to each run
         self._marked: str | None = None
@@ -53,9 +54,7 @@ class RunsPage(Page):
     def body(self) -> ComposeResult:
         yield Line(id="header", classes="status")
         yield self._rows
-        with Reader(), Container(classes="columns"):
-            yield Panel(id="rates", classes="column")
-            yield Panel("Pins and calls", id="facts", classes="column")
+        yield Reader(Columns([Panel("rates")], [Panel("facts", "Pins and calls")]))
 
     def on_mount(self) -> None:
         self.when_store_changes(self.reload)

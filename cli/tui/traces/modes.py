@@ -21,8 +21,10 @@ from evalconf.traces.notebook import About, Notebook
 from ..notes import NotingPage
 from ..text import ACCENT, MUTED, WARN, Part, aligned, joined, line, literal
 from ..widgets.dialogs import Ask, Confirm, Pick
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
 from ..widgets.rows import Rows
+from ..widgets.sheet import Panel
 
 _FIXED, _UNMEASURED = "\0fixed", "\0unmeasured"
 
@@ -41,14 +43,13 @@ class ModesPage(NotingPage):
 
     def __init__(self) -> None:
         super().__init__()
-        self._rows = Rows("Failure modes")
+        self._rows = Rows("Failure modes", moved=self.show_from_top)
         self._table = ModeTable([], 0, 0, [])
 
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
         yield self._rows
-        with Reader():
-            yield Panel(id="notes")
+        yield Reader(Panel("notes", "Notes"))
 
     def reload(self) -> None:
         self.notebook = Notebook(self.project)
@@ -93,7 +94,7 @@ class ModesPage(NotingPage):
         notes = [
             line(literal(one, ACCENT), f"  {note}") for one, note in list(self._notes.items())[:200]
         ]
-        self.put("notes", joined([literal(about, "bold"), *notes], "\n"), "Notes")
+        self.put("notes", joined([literal(about, "bold"), *notes], "\n"))
 
     def action_rename(self) -> None:
         name = self._mode.name

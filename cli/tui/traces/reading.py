@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Container, Vertical
 
 from evalconf.checks.citations import find_citations
 from evalconf.config.project import Project
@@ -17,7 +16,9 @@ from ..diff import inline
 from ..notes import NotingPage, entry_text
 from ..text import MUTED, dotted, fields, literal, one_line, passages, progress, with_citations
 from ..widgets.dialogs import Pick
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
+from ..widgets.sheet import Columns, Panel
 
 _BY_TIME, _BY_DISTANCE = "all, the oldest first", "all, the most rewritten first"
 
@@ -41,14 +42,8 @@ class TracesPage(NotingPage):
 
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
-        with Reader(), Container(classes="columns"):
-            with Vertical(classes="column"):
-                yield Panel("Notes", id="notes")
-                yield Panel("Draft", id="draft")
-                yield Panel(id="sent")
-            with Vertical(classes="column"):
-                yield Panel("Input", id="input")
-                yield Panel("Retrieved", id="retrieved")
+        written = Panel("notes", "Notes"), Panel("draft", "Draft"), Panel("sent")
+        yield Reader(Columns(written, [Panel("input", "Input"), Panel("retrieved", "Retrieved")]))
 
     def reload(self) -> None:
         project = self.project
@@ -98,7 +93,7 @@ class TracesPage(NotingPage):
 
     def action_step(self, by: int) -> None:
         self._at = max(0, min(self._at + by, len(self._orders[self._order]) - 1))
-        self.on_rows_moved()
+        self.show_from_top()
 
     def action_note(self) -> None:
         self.ask_note(self._about, lambda: self.action_step(1))

@@ -5,7 +5,7 @@ from textual.content import Content
 from evalconf.common.fields import as_text
 from evalconf.common.text import money
 from evalconf.judges.trust import trust_word
-from evalconf.runs.wording import standing_word
+from evalconf.runs.wording import marks_of, standing_word, verdict_of
 from evalconf.store.browsing import Sighting
 from evalconf.store.results import Brief, Result, Standing
 from evalconf.store.runs import Run
@@ -13,6 +13,7 @@ from evalconf.store.runs import Run
 from ..text import (
     BAD,
     MUTED,
+    OUTCOME_LOOKS,
     WARN,
     dotted,
     fitted,
@@ -40,6 +41,14 @@ def row(brief: Brief, has_note: bool) -> Content:
         " ✎" * has_note,
         literal(f"  {', '.join(failed)}", MUTED),
     )
+
+
+def status(run: Run) -> Content:
+    outcome, verdict, _ = verdict_of(run)
+    mark, colour = OUTCOME_LOOKS[outcome]
+    about = (literal(text, MUTED) for text in (run.tier, run.id, *marks_of(run)))
+    name = literal(run.pins["dataset"], "bold")
+    return dotted(name, run.target, literal(f"{mark} {verdict}", colour), *about)
 
 
 def heading(result: Result, history: Content) -> Content:

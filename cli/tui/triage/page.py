@@ -14,7 +14,7 @@ from evalconf.checks.citations import find_citations
 from evalconf.common.errors import InputError
 from evalconf.common.fields import as_list, as_text, leaves
 from evalconf.runs.resolve import last_batch, resolve_run
-from evalconf.runs.wording import marks_of, prompt_text, verdict_of
+from evalconf.runs.wording import prompt_text
 from evalconf.store.browsing import case_history
 from evalconf.store.database import open_store
 from evalconf.store.results import Result, read_result
@@ -22,10 +22,12 @@ from evalconf.store.runs import Run
 from evalconf.traces.notebook import About, Notebook
 
 from ..notes import NotingPage, entry_text
-from ..text import MUTED, OUTCOME_LOOKS, WARN, dotted, fields, line, literal, passages
+from ..text import MUTED, WARN, dotted, fields, line, literal, passages
 from ..widgets.dialogs import Ask, Pick, Viewer
-from ..widgets.panels import Line, Panel, Reader
+from ..widgets.lines import Line
+from ..widgets.reader import Reader
 from ..widgets.rows import Rows
+from ..widgets.sheet import Columns, Panel
 from . import actions, details
 from .listing import GROUPS, Filter, Listing
 
@@ -57,24 +59,19 @@ class TriagePage(NotingPage):
         self.run: Run | None = None
         self._filter = Filter()
         self._listing: Listing | None = None
-        self._rows = Rows()
+        self._rows = Rows(moved=self.show_from_top)
         self._shown: tuple[Run, Result] | None = None
         self._reruns: dict[str, tuple[Run, Result]] = {}
 
     def body(self) -> ComposeResult:
+        found = Panel("output", "Output"), Panel("checks", "Checks"), Panel("notes", "Notes")
+        given = Panel("input", "Input"), Panel("retrieved", "Retrieved")
         yield Line(id="status", classes="status")
         with Container(classes="split"):
             yield self._rows
-            with Reader():
+            with Vertical():
                 yield Line(id="heading", classes="status")
-                with Container(classes="columns"):
-                    with Vertical(classes="column"):
-                        yield Panel("Output", id="output")
-                        yield Panel("Checks", id="checks")
-                        yield Panel("Notes", id="notes")
-                    with Vertical(classes="column"):
-                        yield Panel("Input", id="input")
-                        yield Panel("Retrieved", id="retrieved")
+                yield Reader(Columns(found, given))
 
     def on_mount(self) -> None:
         self.when_store_changes(self._follow_run)
@@ -100,6 +97,7 @@ class TriagePage(NotingPage):
             self._filter = Filter("all cases") if subjects.case else self._filter
         self.run, self.notebook = run, Notebook(self.project)
         subjects.run, subjects.case = run.id, None
+        self.put("status", details.status(run))
         return self._apply(self._filter, wanted)
 
     def _apply(self, chosen: Filter, wanted: str | None = None) -> None:
@@ -139,11 +137,6 @@ class TriagePage(NotingPage):
             return self.show_empty(
                 cause, "o lists other outcomes · esc clears the filters · 2 lists the runs"
             )
-        outcome, verdict, _ = verdict_of(run)
-        mark, colour = OUTCOME_LOOKS[outcome]
-        about = (literal(text, MUTED) for text in (run.tier, run.id, *marks_of(run)))
-        name = literal(run.pins["dataset"], "bold")
-        self.put("status", dotted(name, run.target, literal(f"{mark} {verdict}", colour), *about))
         self._shown = self._reruns.get(result.case_id, (run, result))
         self._show_case(*self._shown)
         return self.show_body()

@@ -12,7 +12,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Button, Input
 
 from ..text import MUTED, Part, joined, line, literal, one_line
-from .panels import Line
+from .lines import Line
 from .rows import Rows
 
 Answer = TypeVar("Answer")

@@ -1,7 +1,6 @@
 """A list that draws only the rows in sight, so that its length costs nothing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from textual import events
@@ -31,21 +30,13 @@ class Rows(ScrollView, can_focus=True):
         Binding("G,end", "go(-1)", "Last", show=False),
     ]
 
-    @dataclass
-    class Moved(Message):
-        """A person moved the cursor. `fill` sends none."""
-
-        rows: "Rows"
-
-        @property
-        def control(self) -> "Rows":
-            return self.rows
-
     class Chosen(Message):
         """A row was clicked twice."""
 
-    def __init__(self, title: str = "", *, id: str | None = None) -> None:
-        super().__init__(id=id)
+    def __init__(self, title: str = "", *, moved: Callable[[], object] = lambda: None) -> None:
+        """`moved` is called when a person moves the cursor. A message would come a frame late."""
+        super().__init__()
+        self._moved = moved
         self.border_title = literal(title)
         self.count = self.cursor = 0
         self._draw: Draw = lambda _: Content()
@@ -71,7 +62,7 @@ class Rows(ScrollView, can_focus=True):
         before = self.cursor
         self._place(index)
         if self.cursor != before:
-            self.post_message(self.Moved(self))
+            self._moved()
 
     def _place(self, index: int) -> None:
         self.refresh_line(self.cursor)

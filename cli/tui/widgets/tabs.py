@@ -5,7 +5,7 @@ from textual.containers import Horizontal
 
 from ..pages import PAGES
 from ..text import line, literal
-from .panels import Line
+from .lines import Line
 
 
 class Tab(Line):

@@ -1,0 +1,112 @@
+"""Panels laid out as rows of text: wrapped, framed, and stacked or side by side."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from textual.content import Content
+from textual.geometry import Offset
+
+from ..text import Part, clipped, line
+
+_FRAME_WIDTH = 4
+
+
+class Panel:
+    """Text under a title. It takes no room while it is empty."""
+
+    def __init__(self, id: str, title: str = "") -> None:
+        self.id, self.title, self.content = id, line(title), Content()
+
+    def show(self, text: Part, title: Part | None = None) -> None:
+        """A very long text is cut, and says so."""
+        self.content = clipped(line(text))
+        self.title = self.title if title is None else line(title)
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Two stacks of panels, side by side on a wide screen or `always`."""
+
+    left: Sequence[Panel]
+    right: Sequence[Panel]
+    always: bool = False
+
+
+class Slice(NamedTuple):
+    """One row of one panel: text between two pieces of frame."""
+
+    before: str
+    text: Content
+    after: str
+    start: Offset  # in the sheet's lines
+    is_frame: bool = False
+
+
+class Sheet:
+    """`rows` are what is drawn. `lines` are the texts unwrapped, which a selection counts in."""
+
+    def __init__(
+        self, parts: Sequence[Panel | Columns], width: int, *, wide: bool, boxed: bool
+    ) -> None:
+        self.rows: list[Sequence[Slice]] = []
+        self.lines: list[str] = []
+        self._panel_starts: list[int] = []
+        self._boxed = boxed
+        if width < 2 * (_FRAME_WIDTH + 2):
+            return
+        for part in parts:
+            if isinstance(part, Columns) and (wide or part.always):
+                self._add_side_by_side(part, width)
+            else:
+                self.rows += zip(self._stack(panels_of([part]), width))
+
+    def panel_around(self, y: int) -> tuple[Offset, Offset]:
+        """Where the text of the panel with this line starts and ends."""
+        first = max(start for start in self._panel_starts if start <= y)
+        last = min(start for start in (*self._panel_starts, len(self.lines)) if start > y) - 1
+        return Offset(0, first), Offset(len(self.lines[last]), last)
+
+    @property
+    def _end(self) -> Offset:
+        return Offset(len(self.lines[-1]), len(self.lines) - 1) if self.lines else Offset()
+
+    def _add_side_by_side(self, columns: Columns, width: int) -> None:
+        left = self._stack(columns.left, width // 2)
+        gap = Slice(" " * (width // 2), Content(), "", self._end, is_frame=True)
+        right = self._stack(columns.right, width - width // 2)
+        left += [gap] * (len(right) - len(left))
+        self.rows += [*zip(left, right, strict=False), *zip(left[len(right) :])]
+
+    def _stack(self, panels: Sequence[Panel], width: int) -> list[Slice]:
+        return [row for panel in panels if panel.content for row in self._framed(panel, width)]
+
+    def _framed(self, panel: Panel, width: int) -> list[Slice]:
+        self._panel_starts.append(len(self.lines))
+        rows = [self._top(panel.title, width)]
+        before, after = ("│ ", " │") if self._boxed else (" ", " ")
+        room = width - len(before) - len(after)
+        for unwrapped in panel.content.split(allow_blank=True):
+            whole, x = unwrapped.expand_tabs(), 0
+            for text in whole.wrap(room):
+                x = max(x, whole.plain.find(text.plain, x))  # past the spaces that a break drops
+                start = Offset(x, len(self.lines))
+                rows.append(Slice(before, text, " " * (room - text.cell_length) + after, start))
+                x += len(text)
+            self.lines.append(whole.plain)
+        if self._boxed:
+            rows.append(Slice(f"╰{'─' * (width - 2)}╯", Content(), "", self._end, is_frame=True))
+        return rows
+
+    def _top(self, title: Content, width: int) -> Slice:
+        before, after = ("╭─", "─╮") if self._boxed else ("─", "─")
+        room = width - len(before) - len(after)
+        if title:
+            title = title.first_line.truncate(room - 2, ellipsis=True).pad(1, 1).stylize("bold")
+        after = "─" * (room - title.cell_length) + after
+        return Slice(before, title, after, Offset(0, len(self.lines)), is_frame=True)
+
+
+def panels_of(parts: Sequence[Panel | Columns]) -> list[Panel]:
+    stacks = ([part] if isinstance(part, Panel) else [*part.left, *part.right] for part in parts)
+    return [panel for stack in stacks for panel in stack]
