@@ -31,9 +31,10 @@ def literal(text: object, style: str = "") -> Content:
 
 def joined(parts: Iterable[Part], separator: Part = "") -> Content:
     """Empty parts are left out, and every `str` is literal."""
-    contents = (literal(part) if isinstance(part, str) else part for part in parts)
-    between = literal(separator) if isinstance(separator, str) else separator
-    return between.join([content for content in contents if content.plain])
+    contents = [literal(part) if isinstance(part, str) else part for part in parts if part]
+    if len(contents) == 1:
+        return contents[0]  # joining would read all of it again
+    return (literal(separator) if isinstance(separator, str) else separator).join(contents)
 
 
 def line(*parts: Part) -> Content:

@@ -67,6 +67,7 @@ class Reader(ScrollView, can_focus=False):
         base, selection = self.visual_style, self.text_selection
         frame = self.get_visual_style("reader--frame").rich_style
         filters, background = self.get_line_filters(), self.background_colors[1]
+        width = self.scrollable_content_region.width
         strips = []
         for y in crop.line_range:
             segments = []
@@ -74,10 +75,10 @@ class Reader(ScrollView, can_focus=False):
                 runs = self._with_selection(one, selection).render(base, end="")
                 texts = (Segment(text, style.rich_style) for text, style in runs)
                 segments += [Segment(one.before, frame), *texts, Segment(one.after, frame)]
-            strip = Strip(segments).crop_extend(*crop.column_span, base.rich_style)
+            strip = Strip(segments, width) if segments else Strip.blank(width, base.rich_style)
             for line_filter in filters:
                 strip = strip.apply_filter(line_filter, background)
-            strips.append(strip)
+            strips.append(strip.crop(*crop.column_span))
         return strips
 
     def _with_selection(self, one: Slice, selection: Selection | None) -> Content:
@@ -102,9 +103,9 @@ class Reader(ScrollView, can_focus=False):
 
     def on_click(self, event: events.Click) -> None:
         """A double click selects one panel."""
-        _, offset = self.screen.get_widget_and_offset_at(*event.screen_offset)
-        if event.chain == 2 and event.widget is self and offset is not None:
-            event.prevent_default()
+        widget, offset = self.screen.get_widget_and_offset_at(*event.screen_offset)
+        if event.chain == 2 and widget is self and offset is not None:
+            event.prevent_default().stop()
             self.screen.selections = {self: Selection(*self._laid_out().panel_around(offset.y))}
 
 

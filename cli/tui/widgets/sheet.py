@@ -67,16 +67,18 @@ class Sheet:
         last = min(start for start in (*self._panel_starts, len(self.lines)) if start > y) - 1
         return Offset(0, first), Offset(len(self.lines[last]), last)
 
-    @property
-    def _end(self) -> Offset:
-        return Offset(len(self.lines[-1]), len(self.lines) - 1) if self.lines else Offset()
+    def _filler(self, frame: str) -> Slice:
+        """A row with no text, which a selection counts as the end of the text so far."""
+        end = Offset(len(self.lines[-1]), len(self.lines) - 1) if self.lines else Offset()
+        return Slice(frame, Content(), "", end, is_frame=True)
 
     def _add_side_by_side(self, columns: Columns, width: int) -> None:
-        left = self._stack(columns.left, width // 2)
-        gap = Slice(" " * (width // 2), Content(), "", self._end, is_frame=True)
-        right = self._stack(columns.right, width - width // 2)
-        left += [gap] * (len(right) - len(left))
-        self.rows += [*zip(left, right, strict=False), *zip(left[len(right) :])]
+        halves = (columns.left, width // 2), (columns.right, width - width // 2)
+        stacks = [(self._stack(panels, half), self._filler(" " * half)) for panels, half in halves]
+        height = max(len(rows) for rows, _ in stacks)
+        self.rows += zip(
+            *(rows + [gap] * (height - len(rows)) for rows, gap in stacks), strict=True
+        )
 
     def _stack(self, panels: Sequence[Panel], width: int) -> list[Slice]:
         return [row for panel in panels if panel.content for row in self._framed(panel, width)]
@@ -95,7 +97,7 @@ class Sheet:
                 x += len(text)
             self.lines.append(whole.plain)
         if self._boxed:
-            rows.append(Slice(f"╰{'─' * (width - 2)}╯", Content(), "", self._end, is_frame=True))
+            rows.append(self._filler(f"╰{'─' * (width - 2)}╯"))
         return rows
 
     def _top(self, title: Content, width: int) -> Slice:
