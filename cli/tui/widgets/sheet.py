@@ -104,7 +104,8 @@ class Sheet:
         before, after = ("╭─", "─╮") if self._boxed else ("─", "─")
         room = width - len(before) - len(after)
         if title:
-            title = title.first_line.truncate(room - 2, ellipsis=True).pad(1, 1).stylize("bold")
+            title = title.first_line.truncate(room - 2, ellipsis=True).stylize("bold")
+            title = title.pad(1 if self._boxed else 0, 1)
         after = "─" * (room - title.cell_length) + after
         return Slice(before, title, after, Offset(0, len(self.lines)), is_frame=True)
 
