@@ -31,6 +31,7 @@ from ..views.progress import progress
 @click.option("--suite", help="The suite whose checks and judges grade the drafts.")
 @click.option("--sample", type=click.IntRange(1), metavar="N", help="Grade N drafts, not all.")
 @click.option("--against", metavar="RUN", help="The run to compare with. Default: the latest.")
+@click.option("--target", help="Pick the run of this target.")
 @click.option(
     "--markdown", type=click.Path(dir_okay=False, path_type=Path), help="Also write this."
 )
@@ -57,11 +58,11 @@ def command(path: Path | None, suite: str | None, as_json: bool, **flags: Any) -
         if path is None:
             past = drift_reports(store, suite)
             return console.report(as_json, lambda: {"history": past}, lambda: print_history(past))
-        against = flags["against"]
+        against, target = flags["against"], flags["target"]
         run = (
-            resolve_run(project, store, against, suite)
+            resolve_run(project, store, against, suite, target)
             if against
-            else reference_run(project, store, suite)
+            else reference_run(project, store, suite, target)
         )
         file, drawn = trace_file(project, path, flags), {k: flags[k] for k in ("sample", "seed")}
         work = check_drift(

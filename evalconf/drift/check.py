@@ -41,18 +41,23 @@ class _Production(NamedTuple):
     errors: list[str]
 
 
-def reference_run(project: Project, store: Store, suite: str) -> Run:
-    """The latest whole run, or one just like it that also had judges, or else the baseline."""
-    target = default_target(project, suite)
-    runs = list_runs(store, suite=suite, target=target) or list_runs(store, suite=suite)
+def reference_run(project: Project, store: Store, suite: str, chosen: str | None) -> Run:
+    """The latest whole run, or one just like it that also had judges, or else the baseline.
+
+    With no target `chosen`, the suite's own comes first, and then any.
+    """
+    target = chosen or default_target(project, suite)
+    runs = list_runs(store, suite=suite, target=target)
+    runs = runs or list_runs(store, suite=suite, target=chosen)
     if runs := [run for run in runs if run.status == "finished" and not run.scope.filtered]:
         alike = (run for run in runs if run.pins | {"judges": 0} == runs[0].pins | {"judges": 0})
         return next((run for run in alike if run.tally.judges), runs[0])
     if target and (baseline := read_baseline(project, suite, target)):
         return stored_baseline(store, baseline)
+    on, flag = (f" on '{chosen}'", f" --target {chosen}") if chosen else ("", "")
     raise StateError(
-        f"there is no whole run of '{suite}' to set production against",
-        hint=f"run `evalconf run --tier regression --suite {suite}`",
+        f"there is no whole run of '{suite}'{on} to set production against",
+        hint=f"run `evalconf run --tier regression --suite {suite}{flag}`",
         code="NO_RUN",
     )
 

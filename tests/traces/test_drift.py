@@ -29,6 +29,16 @@ def test_16_of_200_against_3_of_147_is_drift_and_5_is_not(evals, drift, workspac
     assert "16/200" in evals.cli("drift", "--history").stdout
 
 
+def test_a_target_picks_the_run_to_compare_with(evals, drift):
+    evals.with_sides([("no", "ok")] * 20)
+    evals.run("--target", "old", "--target", "t", code=None)
+    assert drift(["no"] * 20, "--against", "latest", code=2)["code"] == "AMBIGUOUS_RUN"
+    for against in ((), ("--against", "latest")):
+        assert not drift(["no"] * 20, *against, "--target", "old")["drift"]
+        assert drift(["no"] * 20, *against, "--target", "t", code=1)["drift"]
+    assert drift(["no"], "--target", "other", code=3)["code"] == "NO_RUN"
+
+
 def test_what_only_the_suite_can_check_stays_out_of_the_total(evals, drift, workspace):
     checks = HAS_OK | {"says": {"type": "contains", "from": "expect.says"}}
     evals.setup([{"text": "ok", "expect": {"says": "45"}}] * 20, checks=checks).run(code=1)
