@@ -48,7 +48,8 @@ def reference_run(project: Project, store: Store, suite: str, chosen: str | None
     """
     target = chosen or default_target(project, suite)
     runs = list_runs(store, suite=suite, target=target)
-    runs = runs or list_runs(store, suite=suite, target=chosen)
+    if not runs and not chosen:
+        runs = list_runs(store, suite=suite)
     if runs := [run for run in runs if run.status == "finished" and not run.scope.filtered]:
         alike = (run for run in runs if run.pins | {"judges": 0} == runs[0].pins | {"judges": 0})
         return next((run for run in alike if run.tally.judges), runs[0])

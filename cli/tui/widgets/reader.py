@@ -97,6 +97,7 @@ class Reader(ScrollView, can_focus=False):
         return Strip.join(strip for one in rows[y] for strip in _located(one))
 
     def get_selection(self, selection: Selection) -> tuple[str, str]:
+        # Selection.extract would also break lines at U+2028, and so miscount them.
         spans = ((text, selection.get_span(y)) for y, text in enumerate(self._laid_out().lines))
         chosen = (text[at[0] : None if at[1] == -1 else at[1]] for text, at in spans if at)
         return "\n".join(chosen), "\n"
