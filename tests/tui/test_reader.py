@@ -38,6 +38,14 @@ async def test_a_long_case_scrolls_to_its_end_and_the_next_starts_at_the_top(fai
 
 
 @driven
+async def test_a_case_that_a_search_finds_starts_at_the_top(failing, workspace):
+    async with opened(workspace, size=SMALL) as user:
+        await user.press("space", "slash")
+        await user.enter("日本語")
+        assert ("c2" in user.text_of("#heading"), "Output" in user.screen) == (True, True)
+
+
+@driven
 async def test_a_resize_lays_the_panels_out_again(failing, workspace):
     async with opened(workspace, size=SMALL) as user:
         await user.press(*["space"] * 16)

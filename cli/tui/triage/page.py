@@ -112,6 +112,8 @@ class TriagePage(NotingPage):
         def show(ids: list[str] | None) -> None:
             self._filter, self._listing = chosen, Listing(self.store, run, chosen.group, ids)
             cursor = self._listing.index_of(wanted) if wanted else None
+            if cursor is None:  # the case in view is not kept
+                self.query_one(Reader).to_top()
             self._rows.border_title = literal(chosen)
             self._rows.fill(len(self._listing), partial(self._row, run), cursor or 0)
             self.show_current()
