@@ -8,6 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from evalconf.common.errors import InputError
+from evalconf.common.text import plural
 from evalconf.config.project import Project
 from evalconf.models.calls import CallOptions
 from evalconf.stats.proportions import Rate
@@ -70,7 +71,7 @@ class ModesPage(NotingPage):
         if table.ungrouped:
             share = rate_cells(Rate(len(table.ungrouped), table.read))
             rows.append((literal("(no mode yet)", MUTED), *share, ""))
-        self.put("status", f"{table.read:,} traces read, {table.fine:,} of them fine")
+        self.put("status", f"{plural(table.read, 'trace')} read, {table.fine:,} of them fine")
         self._rows.show(aligned(rows, right=(1, 2)))
         self.show_current()
         return self.show_body()
