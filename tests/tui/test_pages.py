@@ -1,6 +1,6 @@
 import json
 
-from support.evals import MODEL, PYTHON_JUDGE
+from support.evals import HAS_OK, MODEL, PYTHON_JUDGE
 from support.knowledge import TOPICS
 from support.tui import SMALL, driven, opened
 
@@ -32,10 +32,23 @@ async def test_comparing_and_blind_preferences(evals, workspace):
         for _ in range(6):
             await user.press("h" if "[new]" in user.text_of("#left") else "l")
         await user.press("equals_sign", "x")
-        assert "6/6 100.0% [61.0%, 100.0%], 1 tied: after is preferred" in user.text_of("#verdicts")
+        assert "6/6 100.0% [61.0%, 100.0%], 1 tied: after is preferred" in user.screen
     assert [row["preferred"] for row in workspace.lines("suites/s/preferences.jsonl")] == [
         after
     ] * 6 + [None]
+
+
+@driven
+async def test_more_checks_than_fit_hide_neither_a_verdict_nor_the_preferences(evals, workspace):
+    checks = {f"ok{n}": HAS_OK["ok"] for n in range(9)}
+    pair = evals.with_sides([("ok", "no")] * 7, checks=checks)
+    async with opened(workspace, "compare", size=SMALL, pair=tuple(pair)) as user:
+        await user.press("x", "equals_sign", "x")
+        assert ("1 tied" in user.screen, "all cases" in user.screen) == (True, False)
+        await user.press("v")
+        listed = " ".join(user.text_of("#text Line").split())
+        assert all(f"{name} inconclusive" in listed for name in checks)
+        assert "all cases ▼ worse" in listed
 
 
 @driven

@@ -45,7 +45,7 @@ from ..widgets.lines import Line
 from ..widgets.reader import Reader
 from ..widgets.rows import Rows
 from ..widgets.sheet import Columns, Panel
-from .verdicts import verdict_table
+from .verdicts import verdict_list, verdict_table
 
 _KINDS = {
     "broke": ("▼", BAD),
@@ -65,6 +65,7 @@ class _Loaded(NamedTuple):
 class ComparePage(Page):
     DEFAULT_CSS = """
     ComparePage #verdicts { max-height: 40%; text-wrap: nowrap; text-overflow: ellipsis; }
+    ComparePage #preferences { padding: 0 1; }
     ComparePage.-narrow .split > Rows { height: 4; }
     """
     LEGEND = (
@@ -74,7 +75,12 @@ class ComparePage(Page):
     WHILE_EMPTY = ("reload", "pick")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("p", "pick", "Pick runs", tooltip="Pick two runs"),
-        Binding("v", "verdict", "Verdict", tooltip="The verdict in words, with pins and cost"),
+        Binding(
+            "v",
+            "verdict",
+            "Verdict",
+            tooltip="Every verdict, with pins and cost",
+        ),
         Binding("x", "blind", "Blind", tooltip="Turn blind mode on or off"),
         Binding("h,left", "prefer(0)", "Left is better"),
         Binding("l,right", "prefer(1)", "Right is better"),
@@ -90,6 +96,7 @@ class ComparePage(Page):
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
         yield Line(id="verdicts", classes="framed")
+        yield Line(id="preferences")
         with Container(classes="split"):
             yield self._rows
             yield Reader(
@@ -145,8 +152,9 @@ class ComparePage(Page):
             "status", dotted(literal(sides, "bold"), literal("blind" if is_blind else moved, MUTED))
         )
         chosen = labelled([("blind", preferences.summary)] * bool(preferences.chosen))
-        table = joined([verdict_table(found, self.size.width), chosen], "\n")
+        table = verdict_table(found, self.size.width)
         self.put("verdicts", "" if is_blind else table, found.after.pins["dataset"])
+        self.put("preferences", "" if is_blind else chosen)
         self.put("facts", "" if is_blind else labelled(wording.facts(found)))
         self._rows.border_title = literal("Which is better?" if is_blind else "Changed cases")
         self._rows.fill(
@@ -216,8 +224,9 @@ class ComparePage(Page):
         if self._loaded:
             found = self._loaded.comparison
             sentences = [sentence for _, sentence in wording.headline(found)]
+            facts = labelled(wording.facts(found))
             text = joined(
-                [*sentences, wording.reach(found.total), labelled(wording.facts(found))], "\n\n"
+                [*sentences, wording.reach(found.total), verdict_list(found), facts], "\n\n"
             )
             self.app.push_screen(Viewer("Verdict", text))
 

@@ -20,14 +20,26 @@ def verdict_table(comparison: Comparison, width: int) -> Content:
     table = [[*header, f"{'worse':{half}}0{'better':>{half}}", ""]]
     for row in rows:
         cells = wording.cells(comparison, row)
-        mark, style = _LOOKS.get(row.verdict, ("", MUTED))
         name = fitted(cells[0], 21) if is_narrow else cells[0]
-        verdict = literal(mark + wording.verdict_of(row), style)
-        table.append(
-            [name, *(cells[at] for at in kept), literal(_bar(row, scale, half), style), verdict]
-        )
+        bar = literal(_bar(row, scale, half), _look(row)[1])
+        table.append([name, *(cells[at] for at in kept), bar, _verdict(row)])
     lines = aligned(table, right=range(1, len(header)))
     return joined([lines[0].stylize(MUTED), *lines[1:]], "\n")
+
+
+def verdict_list(comparison: Comparison) -> Content:
+    """For a dialog, since the page cuts the table where there are many checks."""
+    rows = (*comparison.rows, comparison.total)
+    return joined(aligned([(wording.cells(comparison, r)[0], _verdict(r)) for r in rows]), "\n")
+
+
+def _look(row: Row) -> tuple[str, str]:
+    return _LOOKS.get(row.verdict, ("", MUTED))
+
+
+def _verdict(row: Row) -> Content:
+    mark, style = _look(row)
+    return literal(mark + wording.verdict_of(row), style)
 
 
 def _bar(row: Row, scale: float, half: int) -> str:
