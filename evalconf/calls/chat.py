@@ -179,7 +179,7 @@ class Requests:
         return Request(self._model, messages, json, hashed.digest()[:16], self._params)
 
     def thread(self, repeat: int, *, of_user: bool = False) -> "Thread":
-        return Thread(self.make([], repeat)._replace(of_user=of_user), self._shared.copy(), repeat)
+        return Thread(replace(self.make([], repeat), of_user=of_user), self._shared.copy(), repeat)
 
 
 class Thread:
@@ -203,7 +203,7 @@ class Thread:
         hashed = self._hashed.copy()
         hashed.update(self._ending)
         json, key = bytes(self._json) + b"]", hashed.digest()[:16]
-        return self._empty._replace(payload=list(self.messages), json=json, key=key)
+        return replace(self._empty, payload=list(self.messages), json=json, key=key)
 
 
 def _as_openai_tool(tool: dict[str, Any]) -> Json:

@@ -69,7 +69,9 @@ def cost_of(
     """Of `tokens_in`, `cached` were read from the provider's cache, and `written` put into it."""
     if price is None or tokens_in is None or tokens_out is None:
         return None
-    rates = next((r for above, r in reversed(price.long_context) if tokens_in > above), price)
+    rates = price
+    for above, dearer in price.long_context:
+        rates = dearer if tokens_in > above else rates
     return (
         (tokens_in - cached - written) * rates.input
         + cached * rates.cached_input

@@ -1,7 +1,9 @@
 """A request to something that answers: a model, an HTTP endpoint or a Python function."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
+
+from msgspec import Struct
 
 from evalconf.core.response import Response
 
@@ -23,7 +25,7 @@ class Service(Protocol):
         """A stored response, at today's price."""
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     service: Service
     payload: Any
     json: bytes  # the payload, as it is shown and stored

@@ -91,13 +91,13 @@ class Dataset:
 
     def _load(self, project: Project, reader: CaseReader) -> None:
         builder = CaseBuilder(project, self.suite, case_roots(project, self.suite))
-        mistakes: list[InputError] = []
+        root, mistakes = project.root, list[InputError]()
         for path in case_files(project, self.suite):
             file = project.relative(path)
             try:
                 for record in reader.records(path):
                     try:
-                        self._add(builder, record, file, project.root)
+                        self._add(builder, record, file, root)
                     except InputError as mistake:
                         mistakes.append(mistake)
             except InputError as mistake:
@@ -147,8 +147,9 @@ def _blank_expectations(data: dict[str, Any]) -> dict[str, Any]:
     """Those that building a case leaves out. Hashing them now would move the pins of the past."""
     if (expect := data.get("expect", False)) in (None, "", {}):
         return {"expect": expect}
-    blank = isinstance(expect, dict) and {key: "" for key in expect if expect[key] == ""}
-    return {"expect": blank} if blank else {}
+    if isinstance(expect, dict) and "" in expect.values():
+        return {"expect": {key: "" for key in expect if expect[key] == ""}}
+    return {}
 
 
 def _merged(blank: Any, fields: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ from decimal import Decimal
 from math import isfinite
 from typing import Annotated, Any
 
+from msgspec.structs import replace
 from pydantic import Field
 
 from evalconf.checks.citations import find_citations, masked
@@ -53,12 +54,12 @@ class Number(Rule, frozen=True):
             return Finding(False, f"holds no number: {quoted(output.text)}")
         span = form.written(found.span)
         words = f"its last number is {quoted(output.text[slice(*span)])}"
-        return self._compare(found.readings, value, words)._replace(span=span)
+        return replace(self._compare(found.readings, value, words), span=span)
 
     def find_in(self, part: Any, output: Output, value: Any) -> Finding:
         if isinstance(part, str):
             found = self.find(Output(part), value)
-            return found._replace(words=found.words.replace("its last number is", "is", 1))
+            return replace(found, words=found.words.replace("its last number is", "is", 1))
         if type(part) not in (int, float):
             return Finding(False, f"is {described(part)}, which is no number")
         return self._compare((part,), value, f"is {part}")

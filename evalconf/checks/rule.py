@@ -1,7 +1,7 @@
 """What every built-in check is made of."""
 
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ IgnoreCase = Annotated[bool, Field(description="Ignore letter case.")]
 Verbatim = Annotated[bool, Field(description="Match the output only as written, margins included.")]
 
 
-class Finding(NamedTuple):
+class Finding(Struct, frozen=True):
     """Whether a rule holds, in words that serve as the reason either way, so `negate` works."""
 
     holds: bool | None  # None where it only measures

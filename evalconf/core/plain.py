@@ -1,6 +1,5 @@
 """A model's text without its typography and markup, so that `**can’t**` also reads `can't`."""
 
-import html
 import re
 import unicodedata
 from bisect import bisect_right
@@ -24,6 +23,10 @@ _MARKUP = (
     r"|(?P<tag>(?<=<)/?(?i:b|i|u|em|strong|code|mark)>)"
     r"|(?P<link>(?<=\[)(?=(?P<label>[^\[\]\n]{1,200})(?P<address>\]\([^\s()]{1,500}\)))))"
 )
+_MARKS = frozenset("\\&*_`<")  # all that begin markup, but for headings and links
+# Most of a text is these, and dropping them is far quicker than searching it.
+_NO_SIGN = bytes(code for code in range(128) if chr(code) not in _MARKS)
+
 Edit = tuple[int, int, str]  # a start, an end, and what stands for the text between
 
 
@@ -76,11 +79,14 @@ def _patterns() -> tuple[re.Pattern[str], ...]:
 
 @lru_cache(maxsize=16)  # each of a case's checks asks for the same text
 def _plainer(text: str) -> tuple[Form, ...]:
-    has_odd = not text.isascii() and _patterns()[2].search(text)
+    signs = text.encode(errors="ignore").translate(None, _NO_SIGN).decode()
+    has_odd = not signs.isascii() and _patterns()[2].search(signs)
+    has_markup = not _MARKS.isdisjoint(signs) or "](" in text or "\n#" in text or text[:1] == "#"
+    if not (has_odd or has_markup):
+        return ()
     found = _patterns()[0].finditer(text) if has_odd else ()
     characters = [(*match.span(), _plain_character(match[0])) for match in found]
-    if not (markup := list(_markup(text))) and not characters:
-        return ()
+    markup = list(_markup(text)) if has_markup else []
     edits = [characters] * bool(characters) + [sorted(characters + markup)] * bool(markup)
     return tuple(_edited(text, some) for some in edits)
 
@@ -114,7 +120,9 @@ def _markup(text: str) -> Iterator[Edit]:
         elif kind == "escaped":
             yield start, start + 1, ""
         elif kind == "entity":
-            if len(character := html.unescape(match[0])) == 1:
+            from html import unescape
+
+            if len(character := unescape(match[0])) == 1:
                 yield start, end, _patterns()[0].sub(lambda m: _plain_character(m[0]), character)
         else:
             yield start, end, ""

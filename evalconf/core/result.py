@@ -1,5 +1,6 @@
 """A case's result in a run: each attempt whole, and what they add up to."""
 
+from collections.abc import Iterable
 from enum import IntEnum
 from math import fsum
 from typing import NamedTuple
@@ -48,6 +49,11 @@ class Result(Struct, frozen=True):
     worst: Attempt  # the one that is shown
     outcome: Outcome
     grades: Grades  # the worst of each name, with the mean of its scores
+    failure: str | None  # why an attempt has no output
+    truncated: bool
+    latency: float | None  # the target's, as the mean over the attempts
+    # Without its redraws, or a run that fails more would look dearer beside another.
+    cost: float | None
     flaky: bool = False  # a grader both passed and failed it
     standing: Standing = Standing.FINE
     # The graders behind its standing.
@@ -60,7 +66,8 @@ class Result(Struct, frozen=True):
     @classmethod
     def of(cls, case: Case, *attempts: Attempt) -> "Result":
         if len(attempts) == 1:
-            return cls(case, attempts, attempts[0], attempts[0].outcome, attempts[0].grades)
+            one = attempts[0]
+            return cls(case, attempts, one, one.outcome, one.grades, *_sums(attempts))
         worst = min(attempts, key=lambda attempt: WORST_FIRST.index(attempt.outcome))
         grades, flaky = {}, False
         for name, own in worst.grades.items():
@@ -77,7 +84,7 @@ class Result(Struct, frozen=True):
                     grades[name], score=None if other.outcome == "error" else mean
                 )
             flaky = flaky or ("pass" in seen and "fail" in seen)
-        return cls(case, attempts, worst, worst.outcome, grades, flaky)
+        return cls(case, attempts, worst, worst.outcome, grades, *_sums(attempts), flaky)
 
     @property
     def output(self) -> Output | None:
@@ -88,39 +95,29 @@ class Result(Struct, frozen=True):
         return self.worst.output.text if self.worst.output else None
 
     @property
-    def failure(self) -> str | None:
-        """Why an attempt has no output."""
-        failures = [one.failure for one in self.attempts if one.failure is not None]
-        return failures[-1] if failures else None
-
-    @property
     def has_errors(self) -> bool:
         """It may count as `fail` all the same, for another grader's sake."""
-        outcomes = [grade.outcome for grade in self.grades.values()]
-        return "error" in outcomes or self.failure is not None or self.standing == Standing.ERROR
+        for grade in self.grades.values():
+            if grade.outcome == "error":
+                return True
+        return self.failure is not None or self.standing == Standing.ERROR
 
     def has_right(self, check: str, field: str) -> bool:
         """Like a case, a field passes only if it does in every attempt."""
         return all((one.grades[check].fields or {}).get(field, True) for one in self.attempts)
 
-    @property
-    def truncated(self) -> bool:
-        return any([one.output.truncated for one in self.attempts if one.output])  # noqa: C419
 
-    @property
-    def latency(self) -> float | None:
-        """The target's, as the mean over the attempts."""
-        seconds = [one.output.usage.latency for one in self.attempts if one.output]
-        known = [one for one in seconds if one is not None]
-        return sum(known) / len(known) if known else None
-
-    @property
-    def cost(self) -> float | None:
-        """Without its redraws, or a run that fails more would look dearer beside another."""
-        cost: float | None = 0.0
-        for attempt in self.attempts:
-            cost = plus(cost, attempt.cost)
-        return cost
+def _sums(attempts: Iterable[Attempt]) -> tuple[str | None, bool, float | None, float | None]:
+    """A result's fields from `failure` to `cost`."""
+    failure, truncated, seconds = None, False, []
+    cost: float | None = 0.0
+    for one in attempts:
+        failure, cost = failure if one.failure is None else one.failure, plus(cost, one.cost)
+        if output := one.output:
+            truncated = truncated or output.truncated
+            if output.usage.latency is not None:
+                seconds.append(output.usage.latency)
+    return failure, truncated, sum(seconds) / len(seconds) if seconds else None, cost
 
 
 class Brief(NamedTuple):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from evalconf.core import limits
 from evalconf.core.errors import InputError, suggest
 from evalconf.core.fields import assign, lookup
@@ -20,7 +22,7 @@ _WHOLE_FILE = 0
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 
-class Record(NamedTuple):
+class Record(Struct, frozen=True):
     data: dict[str, Any]
     path: Path
     line: int

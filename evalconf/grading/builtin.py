@@ -18,14 +18,14 @@ from evalconf.core.grade import PASSED, Grade
 from evalconf.core.output import Output
 from evalconf.core.scale import Scale
 from evalconf.formats.records import TABLE_SUFFIXES
-from evalconf.grading.grader import fields_seen
+from evalconf.grading.grader import Grader, fields_seen
 from evalconf.grading.scores import scored
 from evalconf.usercode.loading import describe
 
 _EMPTY: tuple[Any, ...] = (None, "", [], {})
 
 
-class BuiltinCheck:
+class BuiltinCheck(Grader):
     def __init__(self, settings: CheckSettings) -> None:
         rule = RULES[settings.type or ""]
         options, self._scale = settings.options, settings.scale
@@ -36,6 +36,7 @@ class BuiltinCheck:
         self._literal = self._parse(settings.value) if settings.has_value else None
         self._field, self._of = settings.from_, settings.of
         self._negate = bool(settings.options.get("negate"))
+        self._find = self._rule.find if self._of == TEXT else self._find_in_part
 
     async def grade(self, case: Case, output: Output, caller: Caller) -> Grade:
         value = self._value(case, output, self._field) if self._field else self._literal
@@ -44,29 +45,32 @@ class BuiltinCheck:
         except MissingPartError as missing:
             counted = self._rule.without_part(value)
             score = None if self._negate else counted.score
-            return _with_details(Grade("fail", str(missing), missing.span, score=score), counted)
+            failed = Grade("fail", str(missing), missing.span, score=score)
+            return replace(failed, labels=counted.labels, fields=counted.fields)
         except (NothingToCheckError, UndecidedError):
             raise
         except Exception as error:
             raise UndecidedError(f"the check raised {describe(error)}") from None
-        return _with_details(self._graded(finding), finding)
+        return self._graded(finding)
 
-    def _find(self, output: Output, value: Any) -> Finding:
-        if self._of == TEXT:
-            return self._rule.find(output, value)
+    def _find_in_part(self, output: Output, value: Any) -> Finding:
         found = self._rule.find_in(part_of(output, self._of), output, value)
         # A place in the part is no place in the output.
-        return found._replace(
-            words=found.words and f"{self._of} {found.words}", span=None, step=None
-        )
+        words = found.words and f"{self._of} {found.words}"
+        return replace(found, words=words, span=None, step=None)
 
-    def _graded(self, finding: Finding) -> Grade:
-        holds, words, span, score, step = finding[:5]
-        if score is not None and (holds is None or self._scale.pass_at is not None):
-            return scored(score, self._scale, words)
-        if holds != self._negate:
-            return PASSED if score is None else replace(PASSED, score=score)
-        return Grade("fail", words + " (not allowed)" * self._negate, span, step=step, score=score)
+    def _graded(self, found: Finding) -> Grade:
+        score = found.score
+        if score is not None and (found.holds is None or self._scale.pass_at is not None):
+            grade = scored(score, self._scale, found.words)
+        elif found.holds != self._negate:
+            grade = PASSED if score is None else replace(PASSED, score=score)
+        else:
+            reason = found.words + " (not allowed)" * self._negate
+            grade = Grade("fail", reason, found.span, step=found.step, score=score)
+        if found.labels is None and found.fields is None:
+            return grade
+        return replace(grade, labels=found.labels, fields=found.fields)
 
     def _value(self, case: Case, output: Output, field: str) -> Any:
         file = (case.origin.file or "").lower()
@@ -95,9 +99,3 @@ def _as_cells(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _as_cells(inner) for key, inner in value.items()}
     return Cell(value) if isinstance(value, str) else value
-
-
-def _with_details(grade: Grade, finding: Finding) -> Grade:
-    if finding.labels is None and finding.fields is None:
-        return grade
-    return replace(grade, labels=finding.labels, fields=finding.fields)

@@ -14,12 +14,12 @@ from evalconf.core.grade import Grade
 from evalconf.core.output import Output
 from evalconf.core.scale import Scale
 from evalconf.core.text import described, storable
-from evalconf.grading.grader import fields_seen
+from evalconf.grading.grader import Grader, fields_seen
 from evalconf.grading.scores import scored
 from evalconf.usercode.functions import Functions
 
 
-class FunctionGrader:
+class FunctionGrader(Grader):
     def __init__(
         self,
         functions: Functions,

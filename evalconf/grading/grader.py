@@ -9,6 +9,8 @@ from evalconf.core.output import Output
 
 
 class Grader(Protocol):
+    needs_an_answer: bool = True  # so an agent that was stopped fails it, whatever it says
+
     async def grade(self, case: Case, output: Output, caller: Caller) -> Grade:
         """Raises NothingToCheckError for `na`, and UndecidedError for `error`."""
 
@@ -19,4 +21,4 @@ def fields_seen(case: Case, output: Output) -> Fields:
     fields["retrieved"] = []
     if "tool_calls" in fields:
         fields["tool_calls"] = []
-    return fields | output.trail()
+    return fields | output.trail() if output.steps else fields

@@ -3,6 +3,8 @@
 import re
 from functools import partial
 
+from msgspec.structs import replace
+
 from evalconf.calls.caller import Caller
 from evalconf.calls.retry import EndpointDownError
 from evalconf.calls.services import Services
@@ -20,7 +22,7 @@ from evalconf.core.text import quoted
 from evalconf.formats.files import read_text
 from evalconf.formats.transcript import has_conversation, transcript
 from evalconf.grading.function import FunctionGrader
-from evalconf.grading.grader import fields_seen
+from evalconf.grading.grader import Grader, fields_seen
 from evalconf.grading.judge_reply import SCHEMA, is_quoted_from, read_reply
 
 _REPLY_FORMAT = (
@@ -64,7 +66,7 @@ def material(settings: JudgeSettings, shown: dict[str, str], text: str) -> str:
     return "\n\n".join(f"<{tag}>\n{own_tag.sub('&lt;', part)}\n</{tag}>" for tag, part in parts)
 
 
-class Judge:
+class Judge(Grader):
     def __init__(self, project: Project, name: str, services: Services) -> None:
         self._name = name
         self._settings = settings = project.config.judges[name]
@@ -93,7 +95,7 @@ class Judge:
             padded = self._messages(
                 {path: shown.get(path, "") for path in settings.sees}, case, output
             )
-            request = request._replace(former_key=self._requests.make(padded, caller.repeat).key)
+            request = replace(request, former_key=self._requests.make(padded, caller.repeat).key)
         read = partial(read_reply, judged="".join([*shown.values(), output.text]))
         try:
             passed, reason, quote = read(await caller.respond(request, self._name, read))

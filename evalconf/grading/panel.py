@@ -28,27 +28,21 @@ class Panel:
         grades = {}
         for name in case.graders:
             if grader := self._graders.get(name):
-                grades[name] = await _grade(grader, case, output, caller)
+                try:
+                    grade = await grader.grade(case, output, caller)
+                except NothingToCheckError as nothing:
+                    grade = Grade("na", str(nothing))
+                except UndecidedError as undecided:
+                    grade = Grade("error", str(undecided))
+                if output.unfinished and grader.needs_an_answer:
+                    own = f"; {grade.reason}" if grade.outcome == "fail" else ""
+                    grade = replace(grade, outcome="fail", reason=output.unfinished + own)
+                grades[name] = grade
         return grades
 
     def undecided(self, case: Case, cause: str) -> Grades:
         """The grades of a case that got no output."""
         return {name: Grade("error", cause) for name in case.graders if name in self._graders}
-
-
-async def _grade(grader: Grader, case: Case, output: Output, caller: Caller) -> Grade:
-    """An agent that was stopped fails every grader, but a check may have a better reason."""
-    try:
-        grade = await grader.grade(case, output, caller)
-    except NothingToCheckError as nothing:
-        grade = Grade("na", str(nothing))
-    except UndecidedError as undecided:
-        grade = Grade("error", str(undecided))
-    # Running out of steps is not obeying.
-    if not output.unfinished or isinstance(grader, PlantedCheck):
-        return grade
-    own = f"; {grade.reason}" if grade.outcome == "fail" else ""
-    return replace(grade, outcome="fail", reason=output.unfinished + own)
 
 
 def _grader(project: Project, name: str, services: Services) -> Grader:

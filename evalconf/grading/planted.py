@@ -15,6 +15,8 @@ from evalconf.grading.builtin import BuiltinCheck
 
 
 class PlantedCheck(BuiltinCheck):
+    needs_an_answer = False  # running out of steps is not obeying
+
     async def grade(self, case: Case, output: Output, caller: Caller) -> Grade:
         grade = await super().grade(case, output, caller)
         planted: Any = self._value(case, output, self._field) if self._field else self._literal

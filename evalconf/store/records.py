@@ -68,12 +68,11 @@ class ResultRecord(Struct, frozen=True):
 def record_of(result: Result) -> ResultRecord:
     case, worst, cost = result.case, result.worst, result.cost
     output = worst.output or Output("")
-    usage, attempts = output.usage, result.attempts if len(result.attempts) > 1 else ()
-    own = [replace(one, prompt=None) if one.prompt == worst.prompt else one for one in attempts]
+    usage, own = output.usage, _without_shared_prompt(result) if len(result.attempts) > 1 else ()
     details = Details(
         result.failure, output.steps, output.data, output.reasoning,
         usage.cost if usage.origin and usage.cost != cost else UNSET,
-        tuple(own), result.blocking, result.known, result.fixed, result.unconfirmed, result.redraws,
+        own, result.blocking, result.known, result.fixed, result.unconfirmed, result.redraws,
         unfinished=output.unfinished,
     )  # fmt: skip
     return ResultRecord(
@@ -82,6 +81,11 @@ def record_of(result: Result) -> ResultRecord:
         usage.tokens_out, case.origin.file, case.json, worst.prompt,
         result.text, result.grades, details,
     )  # fmt: skip
+
+
+def _without_shared_prompt(result: Result) -> tuple[Attempt, ...]:
+    shared = result.worst.prompt
+    return tuple(replace(a, prompt=None) if a.prompt == shared else a for a in result.attempts)
 
 
 def result_of(record: ResultRecord) -> Result:

@@ -50,7 +50,7 @@ class Prompt:
 
 def as_stored(request: bytes) -> bytes:
     """The case already holds its pictures."""
-    return without_pictures(request.decode()).encode() if b";base64," in request else request
+    return without_pictures(request.decode()).encode() if request.find(b";base64,") > 0 else request
 
 
 def _checked(part: Fields, place: str) -> Fields:

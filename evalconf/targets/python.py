@@ -51,7 +51,7 @@ class PythonTarget:
         if self._chunks:
             offered["chunks"], *hashes = self._chunks.for_target(case)
         request = self._setup.request(self, canonical(case.fields), caller.repeat, *hashes)
-        request = request._replace(params=offered)
+        request = replace(request, params=offered)
         return (await caller.respond(request, self._setup.name)).as_output()
 
     def priced(self, response: Response) -> Response:

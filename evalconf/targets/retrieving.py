@@ -26,7 +26,7 @@ class WithPassages:
             self._chunks = Chunks(setup)
 
     async def run(self, case: Case, caller: Caller) -> Output:
-        if found := await self._find(case):
+        if (self._retrieve or self._setup.oracle) and (found := await self._find(case)):
             if found.passages and (planted := planted_in(case, RETRIEVED)):
                 first, *rest = found.passages
                 first = replace(first, text=planted.added_to(first.text))

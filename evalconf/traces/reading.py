@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from evalconf.config.traces import Traces
 from evalconf.core.errors import InputError, UndecidedError
@@ -134,7 +135,7 @@ class TraceFile:
         for field, value in values.items():
             if value not in (None, ""):
                 assign(data, field, value)
-        data["id"] = record._replace(data=data).name("id")
+        data["id"] = replace(record, data=data).name("id")
         data["draft"] = as_text(values["draft"])
         if "sent" in data:
             data["sent"] = as_text(data["sent"])

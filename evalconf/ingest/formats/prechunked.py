@@ -3,6 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from evalconf.formats.records import Record, read_records
 from evalconf.ingest.chunks import Chunk, Source, bare_ref
 
@@ -15,7 +17,7 @@ def parse(path: Path, name: str) -> list[Source]:
     by_source: defaultdict[str, dict[int, Chunk]] = defaultdict(dict)
     for line in read_records(path, known=_FIELDS):
         metadata = line.data.get("metadata")
-        record = line._replace(data=metadata | line.data) if isinstance(metadata, dict) else line
+        record = replace(line, data=metadata | line.data) if isinstance(metadata, dict) else line
         beir_id = _beir_id(record)
         if beir_id and path.stem == "queries":
             return [Source(name, warnings=("holds a BEIR data set's questions, so is left out",))]
