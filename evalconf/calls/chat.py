@@ -12,10 +12,7 @@ from evalconf.calls.catalog import table_entry
 from evalconf.calls.prices import Rates, cost_of, estimate_tokens, price_of
 from evalconf.calls.protocols.base import Json
 from evalconf.calls.request import Request
-from evalconf.calls.response import DeniedError, UnusableReplyError
-from evalconf.calls.retry import Retrier
-from evalconf.calls.status import SchemaRefusedError
-from evalconf.calls.throttle import Throttle
+from evalconf.calls.response import DeniedError, SchemaRefusedError, UnusableReplyError
 from evalconf.config.project import Project
 from evalconf.core.hashing import canonical
 from evalconf.core.response import Billing, Response
@@ -24,6 +21,7 @@ from evalconf.core.secrets import safe_message
 if TYPE_CHECKING:
     from _hashlib import HASH
 
+    from evalconf.calls.retry import Retrier
     from evalconf.calls.transports import Transport
 
 USUAL_OUTPUT_TOKENS = 300  # assumed where params set no max_tokens
@@ -39,11 +37,7 @@ class ChatModel:
         self._project = project
         self._transport: Transport | None = None
         self._schema_refused = False
-        self._throttle = Throttle(
-            min(concurrency, model.concurrency or concurrency),
-            model.requests_per_minute,
-            model.tokens_per_minute,
-        )
+        self._concurrency = min(concurrency, model.concurrency or concurrency)
 
     def requests(
         self,
@@ -133,14 +127,17 @@ class ChatModel:
         return resolve_address(self._project, self.name)
 
     @cached_property
-    def _retrier(self) -> Retrier:
+    def _retrier(self) -> "Retrier":
+        from evalconf.calls.retry import Retrier
+        from evalconf.calls.throttle import Throttle
+
         model, address = self.settings, self._address
         at = f" at {safe_message(address.custom_url)}" if address.custom_url else ""
         key = f"the key in {address.key_variable}" if address.key_variable else "the provider's key"
         return Retrier(
             f"the model '{self.name}' ({model.name}{at})",
             f"check {self._project.place('models', self.name)}, its server, and {key}",
-            self._throttle,
+            Throttle(self._concurrency, model.requests_per_minute, model.tokens_per_minute),
             retries=model.retries,
             timeout=model.timeout,
         )

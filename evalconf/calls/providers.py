@@ -3,7 +3,6 @@
 This file is data. A new host of OpenAI's protocol is one entry in PROVIDERS.
 """
 
-import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
@@ -85,30 +84,28 @@ PROVIDERS = {
 
 Meaning = Literal["bad key", "spent", "rate limit", "flagged", "bad param", "no schema"]
 
-# What the body of an error means, where its status does not tell. The first match counts.
-ERROR_SIGNS: tuple[tuple[Meaning, tuple[int, ...], re.Pattern[str]], ...] = tuple(
-    (meaning, statuses, re.compile(sign, re.IGNORECASE))  # type: ignore[misc]
-    for meaning, statuses, sign in (
-        ("bad key", (400,), r"API_KEY_INVALID|Incorrect API key provided"),  # Gemini, xAI
-        # Gemini words every 429 as a spent quota. Only the quota's name tells them apart.
-        ("spent", (429,), r"quotaId\W+\w*PerDay|free-models-per-day|, limit: 0\b"),
-        ("rate limit", (429,), r"RESOURCE_EXHAUSTED|PerMinute|retryDelay|Please retry in"),
-        ("rate limit", (402,), r"openrouter_in_flight_budget"),
-        # OpenAI
-        ("spent", (400, 403, 429), r"insufficient_quota|exceeded your current quota"),
-        ("spent", (400, 429), r"spend_limit_exceeded|credit_balance_exhausted|billing_hard_limit"),
-        # Anthropic
-        ("spent", (400, 429), r"credit balance is too low|enforced_spend_limit_reached"),
-        ("spent", (400,), r"reached your specified (workspace )?API usage limits"),
-        ("spent", (403,), r"Key limit exceeded"),  # OpenRouter
-        ("flagged", (403,), r"flagged|moderation|guardrail|content.(policy|filter)"),
-        ("no schema", (400, 422), r"response.format|json.schema|output.format"),
-        ("bad param", (400,), r"unsupported_(parameter|value)|unknown_parameter|Unknown name"),
-        ("bad param", (400,), r"Unrecognized request argument|deprecated for this model"),
-    )
+# What the body of an error means, where its status does not tell. The first match counts,
+# in any letter case.
+ERROR_SIGNS: tuple[tuple[Meaning, tuple[int, ...], str], ...] = (
+    ("bad key", (400,), r"API_KEY_INVALID|Incorrect API key provided"),  # Gemini, xAI
+    # Gemini words every 429 as a spent quota. Only the quota's name tells them apart.
+    ("spent", (429,), r"quotaId\W+\w*PerDay|free-models-per-day|, limit: 0\b"),
+    ("rate limit", (429,), r"RESOURCE_EXHAUSTED|PerMinute|retryDelay|Please retry in"),
+    ("rate limit", (402,), r"openrouter_in_flight_budget"),
+    # OpenAI
+    ("spent", (400, 403, 429), r"insufficient_quota|exceeded your current quota"),
+    ("spent", (400, 429), r"spend_limit_exceeded|credit_balance_exhausted|billing_hard_limit"),
+    # Anthropic
+    ("spent", (400, 429), r"credit balance is too low|enforced_spend_limit_reached"),
+    ("spent", (400,), r"reached your specified (workspace )?API usage limits"),
+    ("spent", (403,), r"Key limit exceeded"),  # OpenRouter
+    ("flagged", (403,), r"flagged|moderation|guardrail|content.(policy|filter)"),
+    ("no schema", (400, 422), r"response.format|json.schema|output.format"),
+    ("bad param", (400,), r"unsupported_(parameter|value)|unknown_parameter|Unknown name"),
+    ("bad param", (400,), r"Unrecognized request argument|deprecated for this model"),
 )
 # Gemini says how long to wait in the body, not in Retry-After.
-WAIT_IN_BODY = re.compile(r"(?:retry in |retryDelay\W+)(\d{1,9}(?:\.\d+)?)s")
+WAIT_IN_BODY = r"(?:retry in |retryDelay\W+)(\d{1,9}(?:\.\d+)?)s"
 
 # Why a reply ended, in lower case. Any other reason is an answer that is whole.
 OUTAGE_ENDINGS = _words(

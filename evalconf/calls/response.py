@@ -41,3 +41,7 @@ class StopError(IncompleteError):
     """No further call can succeed, so the run ends."""
 
     code = "CALLS_FAILED"
+
+
+class SchemaRefusedError(CallError):
+    """The endpoint cannot hold a reply to a JSON schema."""

@@ -1,12 +1,13 @@
 """What an HTTP error means for a call, whichever transport met it."""
 
 import math
+import re
 import time
 from collections.abc import Mapping
 from email.utils import parsedate_to_datetime
 
 from evalconf.calls.providers import ERROR_SIGNS, WAIT_IN_BODY
-from evalconf.calls.response import CallError, DeniedError, TransientError
+from evalconf.calls.response import CallError, DeniedError, SchemaRefusedError, TransientError
 
 
 class UnavailableError(TransientError):
@@ -21,13 +22,13 @@ class ForbiddenError(CallError):
     """Turned away, for this input or for want of a permission."""
 
 
-class SchemaRefusedError(CallError):
-    """The endpoint cannot hold a reply to a JSON schema."""
-
-
 def error_for(status: int, body: str, headers: Mapping[str, str]) -> CallError:
     cause = f"HTTP {status}: {body}"
-    signs = (m for m, statuses, sign in ERROR_SIGNS if status in statuses and sign.search(body))
+    signs = (
+        m
+        for m, statuses, sign in ERROR_SIGNS
+        if status in statuses and re.search(sign, body, re.IGNORECASE)
+    )
     meaning = next(signs, {401: "bad key", 402: "spent", 429: "rate limit"}.get(status))
     match meaning:
         case "bad key":
@@ -52,7 +53,7 @@ def error_for(status: int, body: str, headers: Mapping[str, str]) -> CallError:
 
 def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
     lowered = {name.lower(): value for name, value in headers.items()}
-    in_body = WAIT_IN_BODY.search(body)
+    in_body = re.search(WAIT_IN_BODY, body)
     value = lowered.get("retry-after", in_body[1] if in_body else "")
     try:
         if "retry-after-ms" in lowered:

@@ -1,10 +1,10 @@
 """Finding evals.yaml and loading it."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from pydantic import ValidationError
 
 from evalconf.config.mistakes import Mistake, file_mistakes, name_mistakes, schema_mistakes
@@ -20,8 +20,7 @@ DEFAULT_HOME = ".evalconf"
 STORE_ONLY = "needs-no-config"  # a file in the home, which lets its runs be read without one
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     config: Config
     source: YamlFile
     home: Path  # the folder of the store

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from evalconf.config.mistakes import file_mistakes
 from evalconf.config.project import Project, read_settings

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from evalconf.core.grade import Span
@@ -15,6 +15,9 @@ _COMPATIBLE = (
     "\u00a0\u2000-\u200a\u202f\u205f\u3000…\ufb00-\ufb06\ufe69\ufe6a\uff01-\uff5e\uffe0-\uffe6"
 )
 _ACCENTS = "\u0300-\u0333"  # those that stand after their letter
+_ODD = f"{''.join(PLAIN_CHARACTERS)}{_COMPATIBLE}{INVISIBLE}"
+_ODD_CHARACTER = f"[{_ODD}]|[A-Za-z][{_ACCENTS}]{{1,3}}"
+_SIGN_OF_ODD = f"[{_ODD}{_ACCENTS}]"
 _MARKUP = (
     # Beginning with one class of characters lets the search skip all others at no cost.
     r"[\\&*_`<#\[](?:"
@@ -69,22 +72,14 @@ def located(text: str, locate: Callable[[str], Span | None]) -> Span | None:
     return None
 
 
-@cache
-def _patterns() -> tuple[re.Pattern[str], ...]:
-    """Odd characters, markup, and a sign of odd characters that is ten times as quick to find."""
-    odd = f"{''.join(PLAIN_CHARACTERS)}{_COMPATIBLE}{INVISIBLE}"
-    patterns = f"[{odd}]|[A-Za-z][{_ACCENTS}]{{1,3}}", _MARKUP, f"[{odd}{_ACCENTS}]"
-    return tuple(re.compile(pattern, re.MULTILINE) for pattern in patterns)
-
-
 @lru_cache(maxsize=16)  # each of a case's checks asks for the same text
 def _plainer(text: str) -> tuple[Form, ...]:
     signs = text.encode(errors="ignore").translate(None, _NO_SIGN).decode()
-    has_odd = not signs.isascii() and _patterns()[2].search(signs)
+    has_odd = not signs.isascii() and re.search(_SIGN_OF_ODD, signs)
     has_markup = not _MARKS.isdisjoint(signs) or "](" in text or "\n#" in text or text[:1] == "#"
     if not (has_odd or has_markup):
         return ()
-    found = _patterns()[0].finditer(text) if has_odd else ()
+    found = re.finditer(_ODD_CHARACTER, text) if has_odd else ()
     characters = [(*match.span(), _plain_character(match[0])) for match in found]
     markup = list(_markup(text)) if has_markup else []
     edits = [characters] * bool(characters) + [sorted(characters + markup)] * bool(markup)
@@ -101,7 +96,7 @@ def _plain_character(character: str) -> str:
 def _markup(text: str) -> Iterator[Edit]:
     opened: dict[str, list[int]] = {}  # by character, the places of the marks that wait for a pair
     last = 0
-    for match in _patterns()[1].finditer(text):
+    for match in re.finditer(_MARKUP, text, re.MULTILINE):
         kind, (start, end) = match.lastgroup, match.span()
         if text.find("\n\n", last, start) >= 0:
             opened.clear()
@@ -123,7 +118,11 @@ def _markup(text: str) -> Iterator[Edit]:
             from html import unescape
 
             if len(character := unescape(match[0])) == 1:
-                yield start, end, _patterns()[0].sub(lambda m: _plain_character(m[0]), character)
+                yield (
+                    start,
+                    end,
+                    re.sub(_ODD_CHARACTER, lambda m: _plain_character(m[0]), character),
+                )
         else:
             yield start, end, ""
             if match["address"]:

@@ -9,18 +9,16 @@ from pathlib import Path
 from urllib.parse import unquote
 
 _SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|AUTH|COOKIE", re.IGNORECASE)
-_CREDENTIAL_NAME = re.compile(
-    r"(auth|authori[sz]ation|authentication|cookie|token|secret|password"
-    r"|(^|api|access|secret|auth|subscription|functions|license|private|client|app)[-_]?key)$",
-    re.IGNORECASE,
+_CREDENTIAL_NAME = (
+    r"(?i)(auth|authori[sz]ation|authentication|cookie|token|secret|password"
+    r"|(^|api|access|secret|auth|subscription|functions|license|private|client|app)[-_]?key)$"
 )
-_ROUTING_KEY = re.compile(
-    r"(virtual|rout(e|ing)|cache|partition|shard|idempotency|model|prompt|config|variant|feature"
-    r"|flag|experiment|tenant|deployment|version)[-_]?key$",
-    re.IGNORECASE,
+_ROUTING_KEY = (
+    r"(?i)(virtual|rout(e|ing)|cache|partition|shard|idempotency|model|prompt|config|variant"
+    r"|feature|flag|experiment|tenant|deployment|version)[-_]?key$"
 )
 _KEY_VARIABLE = re.compile(r"(KEY|TOKEN)$")
-_URL_SECRETS = re.compile(r"(?<=://)[^/@\s]+@|(?<=\?)[\w.-]+=[^\s'\"]*")
+_URL_SECRETS = r"(?<=://)[^/@\s]+@|(?<=\?)[\w.-]+=[^\s'\"]*"
 _URL_PASSWORD = re.compile(r"(?<=://)[^/@\s:]*:[^/@\s]+(?=@)")
 _SECRET_FILE = re.compile(
     r"^\.|\.(env|pem|key|p12|pfx)$|^id_[a-z\d]+$|(secret|credential)s?(\.\w+)?$",
@@ -49,9 +47,9 @@ def is_secret_name(name: str) -> bool:
 
 def is_credential(name: str, value: str) -> bool:
     """Whether a header only proves who is calling, rather than choosing what answers."""
-    if _CREDENTIAL_NAME.search(name):
+    if re.search(_CREDENTIAL_NAME, name):
         return True
-    return name.lower().endswith("key") and not _ROUTING_KEY.search(name) and len(value) >= 16
+    return name.lower().endswith("key") and not re.search(_ROUTING_KEY, name) and len(value) >= 16
 
 
 def keep_secret(url: str | None, headers: Mapping[str, str], key: str | None = None) -> None:
@@ -83,7 +81,7 @@ def safe_message(text: str, passwords: Iterable[str] = ()) -> str:
     secrets = (value.strip() for name, value in os.environ.items() if is_secret_name(name))
     keys = set(filter(_is_no_word, [*secrets, *_sent]))
     keys |= {key for key in (*passwords, *filterfalse(str.isalpha, _sent)) if len(key) >= 5}
-    return _URL_SECRETS.sub("", _hider(frozenset(keys))(text))
+    return re.sub(_URL_SECRETS, "", _hider(frozenset(keys))(text))
 
 
 def is_secret_file(path: Path) -> bool:

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from evalconf.core.errors import Exit
 from evalconf.core.run import Run
 from evalconf.core.trust import Measured, Trust
-from evalconf.judges.trust import corrected_rate
+from evalconf.judges.believing import corrected_rate
 from evalconf.stats.paired import ALPHA, holm
 from evalconf.stats.proportions import Interval, Rate, difference_interval, fail_rate, higher_p
 from evalconf.stats.wording import points, points_interval

@@ -40,7 +40,10 @@ def composed(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list):
         return [composed(item, depth + 1) for item in value]
     if isinstance(value, dict):
-        return {composed(key): composed(item, depth + 1) for key, item in value.items()}
+        return {
+            key if type(key) is str and key.isascii() else composed(key): composed(item, depth + 1)
+            for key, item in value.items()
+        }
     return value
 
 

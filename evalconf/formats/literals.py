@@ -12,9 +12,9 @@ from evalconf.formats.jsonfile import composed
 
 _STRING = r"""'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+\""""
 # NumPy leaves the commas out, and Python would read ['a' 'b'] as the one text "ab".
-_TOKEN = re.compile(rf"({_STRING}|[\d.]++|[\]}})]|True|False|None|nan)(\s++(?=[-\w'\"\[{{.]))?")
-_BRACKET = re.compile(rf"{_STRING}|[\[\]{{}}()]")
-_QUOTED_ITEM = re.compile(r"""[\[{]\s*['"“„‘]""")
+_TOKEN = rf"({_STRING}|[\d.]++|[\]}})]|True|False|None|nan)(\s++(?=[-\w'\"\[{{.]))?"
+_BRACKET = rf"{_STRING}|[\[\]{{}}()]"
+_QUOTED_ITEM = r"""[\[{]\s*['"“„‘]"""
 _WORDS = {"nan": None, "null": None, "true": True, "false": False}
 _LONGEST_LITERAL = limits.MIB  # Python's parser needs far more memory than its text
 
@@ -41,7 +41,7 @@ def from_literal(cell: str) -> Any:
     if not cell.startswith(("[", "{", "('", '("', "array([")) or len(cell) > _LONGEST_LITERAL:
         return cell
     _check_depth(cell)
-    source = _TOKEN.sub(lambda token: token[1] + ("," if token[2] else ""), cell)
+    source = re.sub(_TOKEN, lambda token: token[1] + ("," if token[2] else ""), cell)
     try:
         with warnings.catch_warnings(action="ignore"):  # of an escape such as \d
             value = _value(ast.parse(source, mode="eval").body)
@@ -52,13 +52,13 @@ def from_literal(cell: str) -> Any:
 
 
 def looks_like_a_literal(cell: str) -> bool:
-    return bool(_QUOTED_ITEM.match(cell))
+    return bool(re.match(_QUOTED_ITEM, cell))
 
 
 def _check_depth(cell: str) -> None:
     if sum(map(cell.count, "[{(")) > limits.NESTING:
         depth = 0
-        for token in _BRACKET.finditer(cell):
+        for token in re.finditer(_BRACKET, cell):
             depth += (token[0] in "[{(") - (token[0] in "]})")
             if depth > limits.NESTING:
                 raise TooDeepError

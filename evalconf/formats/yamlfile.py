@@ -5,12 +5,12 @@ Values are built from the parser's nodes, because YAML's own rules turn the ids 
 """
 
 import re
-from dataclasses import dataclass, field
 from io import StringIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
@@ -30,14 +30,13 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _NAME_KEYS = {"id", "draft_id", "source", "tag"}
 
 
-@dataclass
-class YamlFile:
+class YamlFile(Struct):
     path: Path
     text: str
     value: Any = None
-    lines: dict[Keys, int] = field(default_factory=dict)
-    spans: dict[Keys, tuple[int, int]] = field(default_factory=dict)  # of scalars, in `text`
-    starts: dict[Keys, int] = field(default_factory=dict)  # of mappings
+    lines: dict[Keys, int] = {}
+    spans: dict[Keys, tuple[int, int]] = {}  # of scalars, in `text`
+    starts: dict[Keys, int] = {}  # of mappings
 
     def line(self, keys: Keys) -> int:
         """The line of a value, or of its nearest parent that is in the file."""

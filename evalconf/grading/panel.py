@@ -12,10 +12,7 @@ from evalconf.core.errors import NothingToCheckError, UndecidedError
 from evalconf.core.grade import Grade, Grades
 from evalconf.core.output import Output
 from evalconf.grading.builtin import BuiltinCheck
-from evalconf.grading.function import FunctionGrader
 from evalconf.grading.grader import Grader
-from evalconf.grading.judge import Judge
-from evalconf.grading.planted import PlantedCheck
 
 
 class Panel:
@@ -47,9 +44,13 @@ class Panel:
 
 def _grader(project: Project, name: str, services: Services) -> Grader:
     if name in project.config.judges:
+        from evalconf.grading.judge import Judge
+
         return Judge(project, name, services)
     check = project.config.checks[name]
     if check.python:
+        from evalconf.grading.function import FunctionGrader
+
         return FunctionGrader(
             services.functions, check.python, check.timeout, check.of, check.scale
         )
@@ -58,4 +59,8 @@ def _grader(project: Project, name: str, services: Services) -> Grader:
         from evalconf.grading.meaning import MeaningCheck
 
         return MeaningCheck(check, name, services.model_as(NearnessModel, project, check.embedder))
-    return (PlantedCheck if check.type == "not_obeyed" else BuiltinCheck)(check)
+    if check.type == "not_obeyed":
+        from evalconf.grading.planted import PlantedCheck
+
+        return PlantedCheck(check)
+    return BuiltinCheck(check)

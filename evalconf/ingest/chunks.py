@@ -2,9 +2,10 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from evalconf.config.collections import LONGEST_TRIVIAL
 
@@ -27,8 +28,7 @@ class Chunk(NamedTuple):
         return f"{name.rpartition('.')[0] or name}\n{self.heading}\n{self.text}"
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(Struct, frozen=True):
     """What became of one document. One with a hard `error` has no chunks."""
 
     name: str

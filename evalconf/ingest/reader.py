@@ -4,9 +4,10 @@ import hashlib
 import zipfile
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple, Self
+
+from msgspec.structs import replace
 
 from evalconf.config.collections import Chunking
 from evalconf.core import limits

@@ -1,20 +1,16 @@
 """How far a judge may be believed."""
 
-from collections.abc import Mapping
-
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from evalconf.config.judges import TrustPolicy
 from evalconf.config.project import Project
 from evalconf.core.text import plural
-from evalconf.core.trust import Measured, SliceTrust, Trust, Trusted, Unmeasured, Untrusted
+from evalconf.core.trust import SliceTrust, Trust, Trusted, Unmeasured, Untrusted
 from evalconf.judges.calibration import Measurement, labels_hash, read_calibration
 from evalconf.judges.confusion import Confusion
 from evalconf.judges.labels import Draft, disputed, read_drafts
 from evalconf.lock.pins import judge_pins
-from evalconf.stats.correction import Corrected, corrected
-from evalconf.stats.proportions import fail_rate
 
 _SPENT = "it was measured after the sealed pile had been revealed"
 
@@ -58,24 +54,3 @@ def obstacles(
     if open_ := disputed(pile):  # leaving out the drafts that people find hard would flatter it
         return [f"people disagree on {plural(len(open_), 'sealed draft')}"]
     return [_SPENT] if measurement.after_reveal else part.shortfalls(trust)
-
-
-def corrected_rate(trust: Measured, counts: Mapping[str, int]) -> Corrected:
-    """The true failure rate behind a judge's counts."""
-    measured = Confusion(trust.tp, trust.fn, trust.fp, trust.tn)
-    return corrected(fail_rate(counts), measured.tpr, measured.tnr)
-
-
-def trust_sentences(judge: str, trust: Trust, counts: Mapping[str, int]) -> list[str]:
-    """An audit of the run itself goes before a correction by the sealed pile."""
-    raw = f"raw failure rate {fail_rate(counts)}"
-    if isinstance(trust, Unmeasured):
-        unmeasured = f"{judge} is unmeasured ({trust.reason}): `evalconf judge measure {judge}`"
-        return [unmeasured, *[f"{raw}; {trust.audit}"] * bool(trust.audit)]
-    measured = Confusion(trust.tp, trust.fn, trust.fp, trust.tn)
-    return [
-        f"{judge} is {trust.word}",
-        f"catches {measured.tpr} of failures, passes {measured.tnr} of good drafts",
-        f"{raw}; {trust.audit or corrected_rate(trust, counts)}",
-        *([trust.caveat] if trust.caveat and not trust.audit else []),
-    ]

@@ -1,6 +1,5 @@
 """What is pinned of a collection: the questions that the gate asks, and the rules it applies."""
 
-from evalconf.cases.questions import load_eval_set
 from evalconf.config.project import Project
 from evalconf.core.hashing import digest
 from evalconf.core.run import PinTree
@@ -13,6 +12,8 @@ def collection_pins(project: Project, name: str) -> PinTree:
     collection = project.config.collections[name]
     pins = policy_pins(project, name)
     if collection.eval_set:
+        from evalconf.cases.questions import load_eval_set
+
         eval_set = load_eval_set(project, name)
         pins |= {"eval_set": eval_set.digest, "questions": len(eval_set.questions)}
     if collection.retrieval.model:

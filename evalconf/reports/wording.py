@@ -13,7 +13,7 @@ from evalconf.core.tally import Counts
 from evalconf.core.text import money, plural, some_of
 from evalconf.formats.jsonfile import json_page
 from evalconf.formats.transcript import shown_inputs
-from evalconf.judges.trust import trust_sentences
+from evalconf.judges.believing import trust_sentences
 from evalconf.lock.moves import pin_text
 from evalconf.reports.causes import cause_facts
 from evalconf.reports.stopping import early_stop_text

@@ -2,7 +2,6 @@
 
 from evalconf.core.result import Result
 from evalconf.running.baseline import Baseline
-from evalconf.running.losses import note_losses
 from evalconf.store.cache import Cache
 from evalconf.store.results import Results
 from evalconf.store.runs import update_run
@@ -40,5 +39,7 @@ class Journal:
             self._cache.flush()
             self._results.add(pending)
             if self._run.status == "finished" and self._baseline:
+                from evalconf.running.losses import note_losses
+
                 note_losses(self._results, self._baseline)
             update_run(self._store, self._run)

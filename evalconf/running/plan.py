@@ -20,8 +20,7 @@ from evalconf.core.options import Selection
 from evalconf.core.run import Run, Scope
 from evalconf.core.scale import Scale
 from evalconf.core.tally import Tally
-from evalconf.core.trust import Unmeasured
-from evalconf.judges.trust import current_trust
+from evalconf.core.trust import Trust, Unmeasured
 from evalconf.lock.lockfile import require_current_for_run
 from evalconf.lock.moves import moves_between
 from evalconf.lock.pins import default_target
@@ -200,7 +199,7 @@ def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: S
         )
     pins = run_pins(project, dataset, target, with_judges=scope.judges != "off")
     scope.meanings = meanings_of(project, pins.graders)
-    trust = {name: current_trust(project, name) for name in pins.judges}
+    trust = {name: _trust(project, name) for name in pins.judges}
     for name in trust:
         if scope.judges == "blocking" and isinstance(trust[name], Unmeasured):
             raise StateError(
@@ -231,3 +230,9 @@ def _git_state(root: Path) -> tuple[str | None, bool]:
     lines = git(root, "status", "--porcelain=v2", "--branch", "--untracked-files=no").splitlines()
     commit = next((line.split()[-1] for line in lines if line.startswith("# branch.oid")), None)
     return None if commit == "(initial)" else commit, any(line[0] != "#" for line in lines)
+
+
+def _trust(project: Project, judge: str) -> Trust:
+    from evalconf.judges.trust import current_trust
+
+    return current_trust(project, judge)

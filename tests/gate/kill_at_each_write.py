@@ -6,7 +6,8 @@ import shutil
 import signal
 import sqlite3
 import sys
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 import evalconf.retrieval.backends.embedded  # noqa: F401 (imported once, not in every child)
 from evalconf.config.project import load_project
