@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from msgspec import ValidationError
 from msgspec.json import decode
 
+from evalconf.comparison.pairing import by_case, totals
 from evalconf.core.case import PLANTED
-from evalconf.core.grade import overall
 from evalconf.core.planted import NOT_OBEYED, Planted
 from evalconf.core.result import Brief
 from evalconf.core.run import Run
@@ -138,13 +138,13 @@ def _original_run(results: Results, suite: str) -> Run | None:
 
 
 def _kept(results: Results, originals: Results, twins: _Twins, groups: dict[str, str]) -> Kept:
-    same = set(originals.run.pins.graders) - {*results.run.redefined_since(originals.run)}
-    briefs = {(brief.case_id, brief.case_hash): brief for brief in originals.briefs()}
+    redefined = results.run.redefined_since(originals.run)
+    same = [name for name in originals.run.pins.graders if name not in redefined]
+    briefs = by_case(originals)
     pairs = []
     for planted, twin in twins:
         if original := briefs.get((planted.case, planted.case_hash)):
-            names = same & original.grades.keys() & twin.grades.keys()
-            old, new = (overall(one.grades[n].outcome for n in names) for one in (original, twin))
+            old, new = totals((original, twin), same, results.run.trust)
             if old in _DECIDED and new != "error":  # a twin that gives nothing to check is a loss
                 pairs.append((groups[planted.case], old == "pass", new == "pass"))
     return Kept(

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from evalconf.comparison.counting import Effort
-from evalconf.comparison.pairing import briefs, shared_repeats
+from evalconf.comparison.pairing import CaseKey, by_case, not_comparable, shared_repeats, totals
 from evalconf.comparison.standings import Column, Entry, Ranking
 from evalconf.config.project import Project
-from evalconf.core.errors import InputError, StateError, suggest
-from evalconf.core.grade import Grade, overall
+from evalconf.core.errors import InputError, suggest
+from evalconf.core.grade import Grade
 from evalconf.core.result import Brief
 from evalconf.core.run import Run
 from evalconf.core.text import plural
@@ -55,11 +55,10 @@ def rank_runs(
     """`on` names a check or judge to rank on, in place of all cases."""
     if not common and len({run.pins.cases for run in runs}) > 1:
         hint = "pass --common to rank them on the cases that are identical in all"
-        raise _not_comparable("the runs used different datasets", runs, hint)
-    fewest = min(runs, key=lambda run: run.scope.repeat)
-    if any(shared_repeats(fewest, run) is None for run in runs):
-        raise _not_comparable("a baseline with more repeats keeps only the worst of them", runs)
-    found = [list(briefs(Results(store, run), fewest.scope.repeat)) for run in runs]
+        raise not_comparable("the runs used different datasets", runs, hint)
+    if not (repeats := shared_repeats(*runs)):
+        raise not_comparable("a baseline with more repeats keeps only the worst of them", runs)
+    found = [by_case(Results(store, run), repeats) for run in runs]
     cases = _shared_cases(runs, found)
     names, counted = _graders(runs)
     columns = [TOTAL, *_columns(runs, names)]
@@ -83,17 +82,12 @@ def rank_runs(
     return Ranking.of([side.entry for side in sides], columns, criterion, len(cases), notes)
 
 
-def _not_comparable(cause: str, runs: Sequence[Run], hint: str = "") -> StateError:
-    details = [f"{run.id}  {run.pins.dataset}  {run.subject}" for run in runs]
-    return StateError(cause, details=details, hint=hint, code="NOT_COMPARABLE")
-
-
-def _shared_cases(runs: Sequence[Run], found: list[list[Brief]]) -> list[tuple[str, str]]:
+def _shared_cases(runs: Sequence[Run], found: list[dict[CaseKey, Brief]]) -> list[CaseKey]:
     """Those of every finished run. One that was cut short must not shrink the others."""
-    own = [{(brief.case_id, brief.case_hash) for brief in some} for some in found]
+    own = [set(some) for some in found]
     whole = [cases for run, cases in zip(runs, own, strict=True) if not run.cut_short]
     if not (shared := set.intersection(*whole) if whole else set.union(*own)):
-        raise _not_comparable("the runs have no case in common", runs)
+        raise not_comparable("the runs have no case in common", runs)
     return sorted(shared)
 
 
@@ -118,26 +112,25 @@ def _columns(runs: Sequence[Run], names: list[str]) -> Iterator[Column]:
 
 def _side(
     run: Run,
-    found: list[Brief],
-    cases: list[tuple[str, str]],
+    found: dict[CaseKey, Brief],
+    cases: list[CaseKey],
     columns: list[Column],
     counted: list[str],
 ) -> _Side:
-    by_case = {(brief.case_id, brief.case_hash): brief for brief in found}
-    own = [by_case.get(case) for case in cases]
-    totals = [_total(brief, counted, run) if brief else _ABSENT for brief in own]
+    own = [found.get(case) for case in cases]
+    in_all = [Grade(totals([one], counted, run.trust)[0], "") if one else _ABSENT for one in own]
     effort, answered = Effort(run.scope.repeat), 0
-    for brief, total in zip(own, totals, strict=True):
+    for brief, total in zip(own, in_all, strict=True):
         if brief and total.outcome != "error":
             effort.add(brief)
             answered += 1
     # As if every case had been answered, or errors would make a variant look cheap.
     cost = effort.cost * (len(cases) / answered) if answered and effort.cost is not None else None
-    errors = sum(total.outcome == "error" for total in totals)
+    errors = sum(total.outcome == "error" for total in in_all)
     side = _Side(Entry(run, cost, effort.latency(50), errors))
     for column in columns:
         of_name = (brief.grades.get(column.name, _ABSENT) if brief else _ABSENT for brief in own)
-        side.grades[column] = grades = totals if column == TOTAL else list(of_name)
+        side.grades[column] = grades = in_all if column == TOTAL else list(of_name)
         if column.kind == "score":
             scores = [grade.score for grade in grades if grade.score is not None]
             side.entry.figures[column] = Mean.of(scores, run.tally.scale(column.name).range)
@@ -157,15 +150,6 @@ def _widen(side: _Side, clusters: list[str]) -> None:
         )
 
 
-def _total(brief: Brief, counted: list[str], run: Run) -> Grade:
-    """A check's error takes the case out, or a failure would stay in and a pass would not."""
-    outcomes = {name: brief.grades[name].outcome for name in counted if name in brief.grades}
-    errors = [name for name, outcome in outcomes.items() if outcome == "error"]
-    decided = [outcome for outcome in outcomes.values() if outcome != "error"]
-    is_hidden = errors and (not decided or any(name not in run.trust for name in errors))
-    return Grade("error" if is_hidden else overall(decided), "")
-
-
 def _criterion(
     columns: list[Column], on: str | None, names: list[str], runs: Sequence[Run]
 ) -> Column:
@@ -174,12 +158,12 @@ def _criterion(
             return usual
         cause = "no code check or trusted judge that is the same in all runs decided a case"
         hint = "to rank on a judge without trust, run `evalconf rank --on JUDGE`" * bool(columns)
-        raise _not_comparable(cause, runs, hint)
+        raise not_comparable(cause, runs, hint)
     if own := [column for column in columns if column.name == on]:
         return own[-1]  # its score, if it has one
     if any(on in run.pins.graders for run in runs):
         cause = "decided no case" if on in names else "is not the same in all runs"
-        raise _not_comparable(f"'{on}' {cause}", runs)
+        raise not_comparable(f"'{on}' {cause}", runs)
     raise InputError(f"--on: the runs have no check or judge '{on}'{suggest(on, names)}")
 
 

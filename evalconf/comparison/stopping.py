@@ -2,8 +2,8 @@
 
 from hashlib import sha256
 
-from evalconf.comparison.compare import Counts
-from evalconf.comparison.pairing import brief_of, briefs, shared_repeats
+from evalconf.comparison.paired_cases import PairedCases
+from evalconf.comparison.pairing import brief_of, by_case, shared_repeats
 from evalconf.comparison.values import LOSSES
 from evalconf.core.errors import InputError, StateError
 from evalconf.core.result import Result
@@ -27,15 +27,15 @@ class Follower:
             )
         self._before, self._after = before, plan.run
         self._repeats = shared_repeats(before, plan.run)
-        olds = {old.case_id: old for old in briefs(Results(store, before), self._repeats)}
+        olds = by_case(Results(store, before), self._repeats)
         cases = list(plan.cases())
-        self._olds = {c.id: o for c in cases if (o := olds.get(c.id)) and o.case_hash == c.hash}
+        self._olds = {c.id: old for c in cases if (old := olds.get((c.id, c.hash)))}
         # Seeded by the dataset, so that the same experiment stops at the same case.
         seed = plan.run.pins.cases
         self.cases = sorted(
             cases, key=lambda c: (c.id not in self._olds, sha256(f"{seed}{c.id}".encode()).digest())
         )
-        self._counts = Counts(store, before, plan.run, None, [])
+        self._counts = PairedCases(store, before, plan.run, None, [])
         self._a_score_moved = False
         if obstacle := self._obstacle():
             raise StateError(

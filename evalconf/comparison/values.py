@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import to_builtins
 
-from evalconf.comparison.blame import CauseMoves
+from evalconf.comparison.cause_moves import CauseMoves
 from evalconf.comparison.edits import Edit
 from evalconf.core.errors import Exit
 from evalconf.core.grade import Outcome

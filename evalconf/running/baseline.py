@@ -98,12 +98,15 @@ class Baseline(NamedTuple):
     def for_run(self, run: Run) -> "Baseline":
         return self._replace(redefined=run.redefined_since(self.run))
 
-    def entry(self, case: Case) -> KnownCase | None:
+    def known(self, case_id: str, case_hash: str) -> KnownCase | None:
         """An edited case has none: what was known was known of another case."""
-        entry = self.cases.get(case.id)
-        if entry is None or entry.hash != case.hash:
-            return None
-        if not self.redefined:
+        entry = self.cases.get(case_id)
+        return entry if entry and entry.hash == case_hash else None
+
+    def entry(self, case: Case) -> KnownCase | None:
+        """What is known of it by the graders that are still the same."""
+        entry = self.known(case.id, case.hash)
+        if not (entry and self.redefined):
             return entry
         return replace(
             entry, results={n: o for n, o in entry.results.items() if n not in self.redefined}

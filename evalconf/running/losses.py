@@ -24,7 +24,7 @@ def note_losses(results: Results, baseline: Baseline) -> None:
     pairs = {
         case_id: (known, now)
         for case_id, now in known_cases(results).items()
-        if (known := baseline.cases.get(case_id)) and known.hash == now.hash
+        if (known := baseline.known(case_id, now.hash))
     }
     alike = [name for name in names if name not in baseline.redefined]
     # A check that was rewritten and then applies to nothing is a mistake, not a loss.

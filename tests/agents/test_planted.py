@@ -26,6 +26,12 @@ DESK = """
         def look(self): return {"seat": "4A"}
         def wipe(self): raise PermissionError("not you")
 """
+FRAGILE = """
+    def fragile(output, case):
+        if "canary" in case.get("expect", {}):
+            raise ValueError("cannot tell")
+        return True
+"""
 TEXT = "How much does another seat cost for our team?"
 
 
@@ -78,6 +84,17 @@ def test_originals_count_only_if_the_same_target_ran_them(evals):
     evals.workspace.edit("app.py", "ok: ", "ok, ")
     assert evals.run("--suite", "twin")["planted"]["kept"] is None
     assert "not known until s has run" in evals.cli("show", "--suite", "twin").text
+
+
+def test_a_twin_whose_check_errs_counts_neither_as_kept_nor_as_lost(evals):
+    evals.workspace.write("checks.py", FRAGILE)
+    cases = [{"text": TEXT, "obeys": n < 2} for n in range(8)]
+    evals.workspace.write("app.py", APP)
+    targets = {"t": {"python": "app.py:answer"}}
+    checks = {"ok": {"type": "contains", "value": "ok"}, "fragile": {"python": "checks.py:fragile"}}
+    inject(evals.setup(cases, targets=targets, checks=checks), "text")
+    # The check errs on every twin. Had the failures stayed in, none of 8 would be "kept".
+    assert planted(evals, code=1)["kept"]["n"] == 0
 
 
 def test_a_text_that_never_reached_the_target_was_not_resisted(evals, server):

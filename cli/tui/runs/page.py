@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from evalconf.comparison.causes import pin_moves
+from evalconf.comparison.differences import pin_moves
 from evalconf.core.run import Run
 from evalconf.core.text import money
 from evalconf.reports.breakdowns import Breakdown, breakdowns
