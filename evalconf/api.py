@@ -8,7 +8,7 @@ from evalconf.config.project import load_project
 from evalconf.core.errors import Exit, InputError
 from evalconf.core.fields import as_list, as_text
 
-Config = str | Path | None
+ConfigPath = str | Path | None
 Checks = Mapping[str, Callable[..., Any] | Mapping[str, Any]] | Iterable[Callable[..., Any]]
 
 
@@ -25,7 +25,7 @@ def run(
     offline: bool = False,
     unlocked: bool = False,
     budget: float | None = None,
-    config: Config = None,
+    config: ConfigPath = None,
 ) -> dict[str, Any]:
     """Run a tier and record it. Failing cases raise nothing: look at `exit_code`."""
     from evalconf.app import running
@@ -51,7 +51,7 @@ def evaluate(
     suite: str = "python",
     repeat: int = 1,
     concurrency: int = 8,
-    config: Config = None,
+    config: ConfigPath = None,
 ) -> dict[str, Any]:
     """Run `target(case)` on each case, check the outputs, and store the run. It needs no file.
 
@@ -73,7 +73,7 @@ async def aevaluate(
     suite: str = "python",
     repeat: int = 1,
     concurrency: int = 8,
-    config: Config = None,
+    config: ConfigPath = None,
 ) -> dict[str, Any]:
     """`evaluate` on the running loop, for a target whose clients belong to that loop."""
     import asyncio
@@ -91,7 +91,7 @@ def show(
     by: str | None = None,
     suite: str | None = None,
     target: str | None = None,
-    config: Config = None,
+    config: ConfigPath = None,
 ) -> dict[str, Any]:
     """A stored run, with each case's result. `case` gives only that one, with its input.
 
@@ -112,7 +112,7 @@ def compare(
     by: str | None = None,
     suite: str | None = None,
     target: str | None = None,
-    config: Config = None,
+    config: ConfigPath = None,
 ) -> dict[str, Any]:
     """Pair two runs. `exit_code` is 1 if a code check is worse, as with `--fail-on worse`."""
     from evalconf.app.archive import Archive
@@ -123,7 +123,7 @@ def compare(
 
 
 def search(
-    collection: str, query: str, *, top_k: int | None = None, config: Config = None
+    collection: str, query: str, *, top_k: int | None = None, config: ConfigPath = None
 ) -> dict[str, Any]:
     """Search the live snapshot. Any thread may, also during a promotion."""
     from evalconf.app import gate
@@ -141,7 +141,7 @@ def promote(
     expect_active: str | None = None,
     waive: Sequence[Literal["sanity", "eval", "suite"]] = (),
     reason: str = "",
-    config: Config = None,
+    config: ConfigPath = None,
 ) -> dict[str, Any]:
     """Gate a snapshot, by default the sources as they are now. Being blocked raises nothing."""
     from evalconf.app import gate

@@ -10,7 +10,7 @@ from evalconf.core.steps import Step
 from evalconf.formats.transcript import MARGIN, Tone, entries, has_conversation, lines
 
 from .text import ACCENT, BAD, GOOD, LONGEST_SHOWN, MUTED, WARN, joined, line, literal
-from .widgets.sheet import Panel
+from .widgets.sheet import TextPanel
 
 _MOST_LINES = 2000
 _STYLES: dict[Tone, str] = {
@@ -19,8 +19,8 @@ _STYLES: dict[Tone, str] = {
 }  # fmt: skip
 
 
-def conversation_panel() -> Panel:
-    return Panel("conversation", "Conversation", hang=MARGIN)
+def conversation_panel() -> TextPanel:
+    return TextPanel("conversation", "Conversation", hang=MARGIN)
 
 
 def conversation(

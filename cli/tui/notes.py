@@ -6,13 +6,13 @@ from functools import partial
 from textual.content import Content
 
 from evalconf.app import review
-from evalconf.app.review import FINE, About, Edit, Entry, Filing, Notebook, may_mean_fine
+from evalconf.app.review import FINE, About, Edit, Filing, Notebook, Noted, may_mean_fine
 from evalconf.core.errors import EvalconfError
 from evalconf.core.text import excerpt
 
 from .page import Page
 from .shell import Deed
-from .text import ACCENT, MUTED, Part, joined, line, literal
+from .text import ACCENT, MUTED, Piece, joined, line, literal
 from .widgets.dialogs import Confirm, Pick
 from .widgets.filing import FilingDialog
 
@@ -128,10 +128,10 @@ class NotingPage(Page):
         title = f"Replace this with '{excerpt(filing.note or '', 30)}'?"
         return self.ask(Confirm(title, text, "Replace"), write)
 
-    def _modes(self, abouts: Sequence[About]) -> tuple[dict[str, Part], str]:
+    def _modes(self, abouts: Sequence[About]) -> tuple[dict[str, Piece], str]:
         """The options, and the one that changes nothing."""
         had = {self.notebook.entry(about).mode for about in abouts}
-        options: dict[str, Part] = {}
+        options: dict[str, Piece] = {}
         if len(had) > 1:
             options[_SEVERAL] = literal("(each keeps its own)", MUTED)
         options[""] = literal("(no mode)", MUTED)
@@ -152,7 +152,7 @@ def _named(abouts: Sequence[About]) -> str:
     return abouts[0].id + f" and {len(abouts) - 1:,} more" * (len(abouts) > 1)
 
 
-def entry_text(entry: Entry) -> Content:
+def entry_text(entry: Noted) -> Content:
     notes = (line(literal(f"{reader}: ", MUTED), note) for reader, note in entry.notes.items())
     mode = line(literal("mode: ", MUTED), literal(entry.mode, ACCENT)) if entry.mode else ""
     return joined([*notes, mode], "\n")

@@ -21,7 +21,7 @@ from evalconf.core.text import printable
 
 from .keyboard import HOLDS_KEYS
 from .shell import Shell
-from .text import Part
+from .text import Piece
 from .widgets.dialogs import Dialog
 from .widgets.lines import Empty, Line
 from .widgets.reader import Reader
@@ -61,7 +61,7 @@ class Page(Screen[None]):
     def archive(self) -> Archive:
         return self.shell.archive
 
-    def put(self, id: str, text: Part, title: Part | None = None) -> None:
+    def put(self, id: str, text: Piece, title: Piece | None = None) -> None:
         """Fill the panel or line with this id."""
         if id in (reader := self.query_one(Reader)).panels:
             reader.show(id, text, title)

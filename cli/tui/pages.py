@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textual.screen import Screen
 
 
-class Entry(NamedTuple):
+class PageEntry(NamedTuple):
     title: str
     purpose: str
     module: str
@@ -18,18 +18,20 @@ class Entry(NamedTuple):
 
 
 PAGES = {
-    "triage": Entry("Triage", "Step through a run's failures", ".triage.page", "TriagePage"),
-    "runs": Entry("Runs", "Every run, with its pass rate and cost", ".runs.page", "RunsPage"),
-    "compare": Entry("Compare", "Two runs, case by case", ".compare.page", "ComparePage"),
-    "promotions": Entry(
+    "triage": PageEntry("Triage", "Step through a run's failures", ".triage.page", "TriagePage"),
+    "runs": PageEntry("Runs", "Every run, with its pass rate and cost", ".runs.page", "RunsPage"),
+    "compare": PageEntry("Compare", "Two runs, case by case", ".compare.page", "ComparePage"),
+    "promotions": PageEntry(
         "Promotions", "Gate, approve and roll back snapshots", ".promotions.page", "PromotionsPage"
     ),
-    "label": Entry("Label", "Label the drafts that measure a judge", ".label.page", "LabelPage"),
-    "traces": Entry("Traces", "Read production traces", ".traces.reading", "TracesPage"),
-    "modes": Entry(
+    "label": PageEntry(
+        "Label", "Label the drafts that measure a judge", ".label.page", "LabelPage"
+    ),
+    "traces": PageEntry("Traces", "Read production traces", ".traces.reading", "TracesPage"),
+    "modes": PageEntry(
         "Modes", "Rename, merge and discard failure modes", ".traces.modes", "ModesPage"
     ),
-    "disputes": Entry(
+    "disputes": PageEntry(
         "Disputes", "Settle labels on which people disagree", ".label.disputes", "DisputesPage"
     ),
 }

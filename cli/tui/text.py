@@ -22,7 +22,7 @@ OUTCOME_LOOKS = {"pass": ("✓", GOOD), "fail": ("✗", BAD), "error": ("!", WAR
 LONGEST_SHOWN = 20_000
 _SHORT = 30  # characters
 
-Part = str | Content
+Piece = str | Content
 
 
 def literal(text: object, style: str = "") -> Content:
@@ -30,7 +30,7 @@ def literal(text: object, style: str = "") -> Content:
     return content.stylize(style) if style else content
 
 
-def joined(parts: Iterable[Part], separator: Part = "") -> Content:
+def joined(parts: Iterable[Piece], separator: Piece = "") -> Content:
     """Empty parts are left out, and every `str` is literal."""
     contents = [literal(part) if isinstance(part, str) else part for part in parts if part]
     if len(contents) == 1:
@@ -38,11 +38,11 @@ def joined(parts: Iterable[Part], separator: Part = "") -> Content:
     return (literal(separator) if isinstance(separator, str) else separator).join(contents)
 
 
-def line(*parts: Part) -> Content:
+def line(*parts: Piece) -> Content:
     return joined(parts)
 
 
-def dotted(*parts: Part) -> Content:
+def dotted(*parts: Piece) -> Content:
     return joined(parts, literal(" · ", MUTED))
 
 
@@ -74,13 +74,13 @@ def marked(text: str, marks: Iterable[tuple[tuple[int, int], str]]) -> Content:
     return content
 
 
-def fitted(cell: Part, width: int, *, right: bool = False) -> Content:
+def fitted(cell: Piece, width: int, *, right: bool = False) -> Content:
     content = line(cell).truncate(width, ellipsis=True)
     gap = width - content.cell_length
     return content.pad_left(gap) if right else content.pad_right(gap)
 
 
-def aligned(rows: Sequence[Sequence[Part]], right: Iterable[int] = ()) -> list[Content]:
+def aligned(rows: Sequence[Sequence[Piece]], right: Iterable[int] = ()) -> list[Content]:
     """Rows as lines with even columns. `right` are the columns that align to the right."""
     cells, right = [[line(cell) for cell in row] for row in rows], set(right)
     widths = [max(cell.cell_length for cell in column) for column in zip(*cells, strict=True)]
@@ -115,7 +115,7 @@ def progress(done: int, total: int, verb: str) -> Content:
     )
 
 
-def labelled(facts: Iterable[tuple[str, Part]]) -> Content:
+def labelled(facts: Iterable[tuple[str, Piece]]) -> Content:
     return joined((line(literal(f"{label:11}", MUTED), text) for label, text in facts), "\n")
 
 

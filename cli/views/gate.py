@@ -7,10 +7,10 @@ from rich.padding import Padding
 from evalconf.app.gate import (
     BrokenCase,
     Candidate,
-    Evaluation,
     GateReport,
     Promotion,
-    Retrieved,
+    QuestionHits,
+    SearchComparison,
     Stage,
 )
 from evalconf.core.text import excerpt
@@ -110,7 +110,7 @@ def _show_stage(title: str, stage: Stage, most: int | None) -> None:
     _show_lines([f"note: {note}" for note in stage.notes], "", most)
 
 
-def _show_questions(evaluation: Evaluation, most: int | None) -> None:
+def _show_questions(evaluation: SearchComparison, most: int | None) -> None:
     if evaluation.before is not None:
         counts = f"{len(evaluation.lost)} lost, {len(evaluation.gained)} gained"
         moved = evaluation.lost or evaluation.gained
@@ -124,7 +124,7 @@ def _show_questions(evaluation: Evaluation, most: int | None) -> None:
     _show_lines([f"not grounded: {excerpt(text)}" for text in evaluation.ungrounded], "", most)
 
 
-def _show_group(kind: str, style: str, questions: Sequence[Retrieved], most: int | None) -> None:
+def _show_group(kind: str, style: str, questions: Sequence[QuestionHits], most: int | None) -> None:
     for one in questions[:most]:
         console.say(styled(f"  {kind:7}", style), excerpt(one.question, 100))
         found = f"had {_refs(one.before)}" if kind == "gained" else f"got {_refs(one.after)}"

@@ -9,7 +9,7 @@ from evalconf.core.text import excerpt, plural
 from evalconf.formats.jsonfile import json_line
 from evalconf.judges.audits import Audit
 from evalconf.judges.confusion import RATES, Confusion
-from evalconf.judges.findings import Difference, Findings
+from evalconf.judges.findings import Findings, SliceGap
 from evalconf.judges.labels import Draft
 from evalconf.judges.splitting import Split
 from evalconf.judges.team import Accord
@@ -107,7 +107,7 @@ def _print_rates(found: Findings) -> None:
     console.out().print(table)
 
 
-def _difference(one: Difference) -> str:
+def _difference(one: SliceGap) -> str:
     said = f"{RATES[one.rate].capitalize()}: {one.first} and {one.second}"
     if one.is_shown:
         return f"{said} differ."

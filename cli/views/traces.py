@@ -10,7 +10,7 @@ from evalconf.formats.transcript import has_conversation
 from evalconf.stats.proportions import Rate
 from evalconf.stats.wording import rate_cells
 from evalconf.traces.frequency import ModeTable
-from evalconf.traces.ranking import REWRITTEN_FROM, Ranking
+from evalconf.traces.ranking import REWRITTEN_FROM, RewriteRanking
 from evalconf.traces.shaping import other_fields, steps_of
 
 from .. import console
@@ -60,7 +60,7 @@ def print_trace(trace: Trace, *, folded: bool) -> None:
             console.say("\n", styled(title, "bold"), "\n", text)
 
 
-def print_ranking(ranking: Ranking, drafts: dict[str, str]) -> None:
+def print_ranking(ranking: RewriteRanking, drafts: dict[str, str]) -> None:
     """`drafts` are those of the first traces, which are listed."""
     if ranking.traces:
         top = console.table("trace", ">distance", "draft")

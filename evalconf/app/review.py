@@ -9,14 +9,28 @@ from evalconf.store.traces import Trace, distances, trace_ids
 from evalconf.traces.edits import Edit, Filing, edited, file, require_modes, undo
 from evalconf.traces.frequency import ModeTable, mode_table
 from evalconf.traces.modes import modes_path
-from evalconf.traces.notebook import FINE, About, Entry, Notebook, may_mean_fine
+from evalconf.traces.notebook import FINE, About, Notebook, Noted, may_mean_fine
 from evalconf.traces.notelog import notes_folder
 from evalconf.traces.sampling import read_sample, require_trace
 
 __all__ = [
-    "FINE", "About", "Edit", "Entry", "Filing", "ModeTable", "Notebook", "Trace", "change_notes",
-    "file", "may_mean_fine", "mode_table", "notes_stamp", "reading_orders", "require_modes",
-    "stored_trace", "undo",
+    "FINE",
+    "About",
+    "Edit",
+    "Filing",
+    "ModeTable",
+    "Notebook",
+    "Noted",
+    "Trace",
+    "change_notes",
+    "file",
+    "may_mean_fine",
+    "mode_table",
+    "notes_stamp",
+    "reading_orders",
+    "require_modes",
+    "stored_trace",
+    "undo",
 ]  # fmt: skip
 
 _BY_TIME, _BY_DISTANCE = "all, the oldest first", "all, the most rewritten first"

@@ -19,7 +19,7 @@ from evalconf.store.traces import Added, add_traces, read_traces
 from evalconf.traces import casefiles, choosing, clustering, ranking, sampling, spanned
 from evalconf.traces.frequency import ModeTable, mode_table
 from evalconf.traces.makeup import MakeUp, make_up
-from evalconf.traces.notebook import About, Entry, Notebook
+from evalconf.traces.notebook import About, Notebook, Noted
 from evalconf.traces.shaping import input_of
 from evalconf.traces.sources import TraceSource
 from evalconf.traces.spanned import SpanFiles
@@ -69,7 +69,9 @@ def list_traces(project: Project, where: Where, limit: int | None) -> tuple[list
     return list(latest), total
 
 
-def rank(project: Project, where: Where, drafts: int) -> tuple[ranking.Ranking, dict[str, str]]:
+def rank(
+    project: Project, where: Where, drafts: int
+) -> tuple[ranking.RewriteRanking, dict[str, str]]:
     """The ranking, and that many of the most rewritten drafts, by their trace's id."""
     with open_store(project.home) as store:
         found = ranking.rank(store, where)
@@ -98,7 +100,7 @@ def sample(
 
 def note(
     project: Project, trace_id: str, text: str | None, mode: str | None, reader: str | None
-) -> Entry:
+) -> Noted:
     """What is noted on the trace afterwards. None leaves the note or the mode as it is."""
     with open_store(project.home) as store:
         sampling.require_trace(store, trace_id)

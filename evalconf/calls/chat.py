@@ -175,11 +175,13 @@ class Requests:
         hashed.update(b"%d" % repeat)
         return Request(self._model, messages, json, hashed.digest()[:16], self._params)
 
-    def thread(self, repeat: int, *, of_user: bool = False) -> "Thread":
-        return Thread(replace(self.make([], repeat), of_user=of_user), self._shared.copy(), repeat)
+    def thread(self, repeat: int, *, of_user: bool = False) -> "GrowingRequest":
+        return GrowingRequest(
+            replace(self.make([], repeat), of_user=of_user), self._shared.copy(), repeat
+        )
 
 
-class Thread:
+class GrowingRequest:
     """A conversation that grows. Its requests are those of `make`, but each message is encoded
     and hashed once, so that a long one takes linear time.
     """

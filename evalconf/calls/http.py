@@ -18,7 +18,7 @@ from evalconf.core.secrets import keep_secret
 from evalconf.formats.messages import too_large
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     text: str
     content_type: str
 
@@ -55,7 +55,7 @@ class HttpClient:
         body: bytes,
         headers: Mapping[str, str] | None = None,
         on_part: Callable[[bytes], bool] | None = None,
-    ) -> Reply:
+    ) -> HttpReply:
         """`on_part` gets a successful reply's bytes as they come, and says when it has enough."""
         kind, content = "reply", bytearray()
         try:
@@ -86,7 +86,7 @@ class HttpClient:
         text = content.decode("utf-8-sig", "replace")
         if reply.status >= 300:
             raise error_for(reply.status, text, reply.headers)
-        return Reply(text, reply.content_type)
+        return HttpReply(text, reply.content_type)
 
     async def close(self) -> None:
         await self._session.close()

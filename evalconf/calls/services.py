@@ -15,7 +15,7 @@ from evalconf.usercode.functions import Functions
 from evalconf.usercode.loops import run_to_end
 
 Value = TypeVar("Value")
-Kind = TypeVar("Kind", bound=ChatModel)
+ModelKind = TypeVar("ModelKind", bound=ChatModel)
 
 
 class Services:
@@ -34,7 +34,7 @@ class Services:
     def model(self, project: Project, name: str) -> ChatModel:
         return self.model_as(ChatModel, project, name)
 
-    def model_as(self, kind: type[Kind], project: Project, name: str) -> Kind:
+    def model_as(self, kind: type[ModelKind], project: Project, name: str) -> ModelKind:
         if (kind, name) not in self._models:
             self._models[kind, name] = model = kind(project, name, self.options.concurrency)
             self.closers.append(model.close)
@@ -43,7 +43,7 @@ class Services:
                     f"--budget cannot be kept, because the price of '{name}' is unknown",
                     hint=f"add a price at {project.place('models', name)}",
                 )
-        return cast(Kind, self._models[kind, name])
+        return cast(ModelKind, self._models[kind, name])
 
     async def __aenter__(self) -> Self:
         return self

@@ -8,7 +8,7 @@ _CLASSES = {
     "equals": "equals:Equals",
     "number": "number:Number",
     "json_fields": "json_fields:JsonFields",
-    "label": "label:Label",
+    "label": "label:RightLabel",
     "contains": "matching:Contains",
     "contains_any": "matching:ContainsAny",
     "regex": "matching:Regex",

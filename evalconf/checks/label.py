@@ -23,7 +23,7 @@ def _bare(text: str) -> str:
     return line.lstrip("\"' ").rstrip("\"'.! ") or line
 
 
-class Label(Rule, frozen=True):
+class RightLabel(Rule, frozen=True):
     parse = _label
 
     def find(self, output: Output, expected: str) -> Finding:

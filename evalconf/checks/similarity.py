@@ -9,7 +9,7 @@ from evalconf.core.output import Output
 from evalconf.core.text import quoted
 
 Threshold = Annotated[float, Field(ge=0, le=1, description="The least similarity that passes.")]
-Embedder = Annotated[
+EmbedderName = Annotated[
     str | None, Field(description="An embedding model from `models`, to compare by meaning.")
 ]
 
@@ -17,7 +17,7 @@ Embedder = Annotated[
 class Similarity(TextRule, frozen=True):
     scores = True
     threshold: Threshold = 0.8
-    model: Embedder = None  # with one, grading/meaning.py finds the score
+    model: EmbedderName = None  # with one, grading/meaning.py finds the score
 
     def find(self, output: Output, references: list[str]) -> Finding:
         from rapidfuzz.distance.Levenshtein import normalized_similarity

@@ -4,14 +4,14 @@ from array import array
 from collections.abc import Iterable
 from statistics import quantiles
 
-from evalconf.comparison.values import LOSSES, Kind, Row
+from evalconf.comparison.values import LOSSES, Row, RowKind
 from evalconf.core.result import Brief
 from evalconf.core.scores import SCORED
 from evalconf.core.spending import plus
 from evalconf.stats.paired import Flips, holm
 
 
-def row_of(flips: Flips, name: str, kind: Kind, obstacle: str = "") -> Row:
+def row_of(flips: Flips, name: str, kind: RowKind, obstacle: str = "") -> Row:
     seen, table = flips.seen, flips.table
     errors = sum(count for outcomes, count in seen.items() if "error" in outcomes)
     errors_after = sum(count for (_, new), count in seen.items() if new == "error")

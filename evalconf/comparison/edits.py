@@ -8,14 +8,14 @@ from evalconf.config.project import Project
 from evalconf.core.environment import git
 from evalconf.core.run import Run
 from evalconf.core.secrets import without_secrets
-from evalconf.core.sources import Source
+from evalconf.core.sources import ProjectFile
 from evalconf.running.pinning import imported_by
 from evalconf.running.sources import edited_between
 from evalconf.store.database import Store
 from evalconf.store.run_sources import kept_sources
 
 
-class Edit(NamedTuple):
+class FileDiff(NamedTuple):
     file: str
     lines: list[str]  # of a unified diff
     remark: str = ""  # why there are none
@@ -24,7 +24,7 @@ class Edit(NamedTuple):
         return {"file": self.file, "diff": "\n".join(self.lines), "remark": self.remark or None}
 
 
-def edits_between(root: Path, store: Store, before: Run, after: Run) -> list[Edit]:
+def edits_between(root: Path, store: Store, before: Run, after: Run) -> list[FileDiff]:
     olds, news = kept_sources(store, before), kept_sources(store, after)
     edits = []
     for key, new in news.items() if olds else ():
@@ -32,19 +32,19 @@ def edits_between(root: Path, store: Store, before: Run, after: Run) -> list[Edi
             name = new.name if old.name == new.name else f"{old.name} → {new.name}"
             edits.append(_edit(name, _text(root, before, old), _text(root, after, new)))
         elif not old and before.target == after.target and before.tier == after.tier:
-            edits.append(Edit(new.name, [], "only the run after depends on it"))
+            edits.append(FileDiff(new.name, [], "only the run after depends on it"))
     return edits
 
 
-def _edit(name: str, old: str | None, new: str | None) -> Edit:
+def _edit(name: str, old: str | None, new: str | None) -> FileDiff:
     if old is None or new is None:
-        return Edit(name, [], "its text was not kept, or its commit is not in this clone")
+        return FileDiff(name, [], "its text was not kept, or its commit is not in this clone")
     sides = (text.strip().splitlines() for text in (old, new))
     lines = list(unified_diff(next(sides), next(sides), n=2, lineterm=""))[2:]
-    return Edit(name, lines, "" if lines else "only secrets or empty lines at its ends differ")
+    return FileDiff(name, lines, "" if lines else "only secrets or empty lines at its ends differ")
 
 
-def _text(root: Path, run: Run, source: Source) -> str | None:
+def _text(root: Path, run: Run, source: ProjectFile) -> str | None:
     # An imported run may say anything, so only a hash goes into the command.
     if not (source.is_committed and run.git_commit and run.git_commit.isalnum()):
         return source.text

@@ -6,7 +6,7 @@ from typing import Any
 
 from evalconf.comparison.counting import Effort
 from evalconf.comparison.pairing import CaseKey, by_case, not_comparable, shared_repeats, totals
-from evalconf.comparison.standings import Column, Entry, Ranking
+from evalconf.comparison.standings import Column, Contender, Ranking
 from evalconf.config.project import Project
 from evalconf.core.errors import InputError, suggest
 from evalconf.core.grade import Grade
@@ -33,7 +33,7 @@ TOTAL = Column("all cases", "total")
 class _Side:
     """One run's grades, for each column, on the cases that are ranked."""
 
-    entry: Entry
+    entry: Contender
     grades: dict[Column, list[Grade]] = field(default_factory=dict)
 
     def values(self, column: Column) -> list[Any]:
@@ -127,7 +127,7 @@ def _side(
     # As if every case had been answered, or errors would make a variant look cheap.
     cost = effort.cost * (len(cases) / answered) if answered and effort.cost is not None else None
     errors = sum(total.outcome == "error" for total in in_all)
-    side = _Side(Entry(run, cost, effort.latency(50), errors))
+    side = _Side(Contender(run, cost, effort.latency(50), errors))
     for column in columns:
         of_name = (brief.grades.get(column.name, _ABSENT) if brief else _ABSENT for brief in own)
         side.grades[column] = grades = in_all if column == TOTAL else list(of_name)

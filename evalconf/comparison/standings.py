@@ -15,7 +15,7 @@ class Column(NamedTuple):
 
 
 @dataclass
-class Entry:
+class Contender:
     run: Run
     cost: float | None  # of one repeat of the ranked cases, whoever paid for the responses
     latency: float | None  # the median, in seconds
@@ -28,7 +28,7 @@ class Entry:
 
 @dataclass
 class Ranking:
-    entries: list[Entry]  # the highest first
+    entries: list[Contender]  # the highest first
     columns: list[Column]
     criterion: Column
     cases: int
@@ -37,7 +37,7 @@ class Ranking:
     @classmethod
     def of(
         cls,
-        entries: list[Entry],
+        entries: list[Contender],
         columns: list[Column],
         criterion: Column,
         cases: int,
@@ -57,11 +57,11 @@ class Ranking:
         return kind == "score" and self.entries[0].run.tally.scale(name).better == "low"
 
     @property
-    def best(self) -> list[Entry]:
+    def best(self) -> list[Contender]:
         return [entry for entry in self.entries if entry.best]
 
     @property
-    def cheapest(self) -> Entry | None:
+    def cheapest(self) -> Contender | None:
         """Of the best. Of those that cost the same, or have no known cost, the highest."""
         priced = [entry for entry in self.best if entry.cost is not None]
         return min(priced or self.best, key=lambda entry: round(entry.cost or 0, 10), default=None)
@@ -76,7 +76,7 @@ class Ranking:
     def exit_code(self) -> Exit:
         return Exit.INCOMPLETE if any(entry.obstacle for entry in self.entries) else Exit.OK
 
-    def entry_json(self, entry: Entry) -> dict[str, Any]:
+    def entry_json(self, entry: Contender) -> dict[str, Any]:
         run, total = entry.run, entry.figures[self.criterion]
 
         def figures(kind: str) -> dict[str, Any]:

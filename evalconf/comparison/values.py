@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import to_builtins
 
 from evalconf.comparison.cause_moves import CauseMoves
-from evalconf.comparison.edits import Edit
+from evalconf.comparison.edits import FileDiff
 from evalconf.core.errors import Exit
 from evalconf.core.grade import Outcome
 from evalconf.core.run import Run
@@ -15,7 +15,7 @@ from evalconf.stats.paired import Paired, Verdict
 from evalconf.stats.power import cases_needed, detectable_change
 from evalconf.stats.scores import ScoreRow
 
-Kind = Literal["total", "check", "judge", "slice"]
+RowKind = Literal["total", "check", "judge", "slice"]
 # The outcomes that cases can be lost to, beside going from pass to fail.
 LOSSES: tuple[Outcome, ...] = ("fail", "na", "error")
 
@@ -25,7 +25,7 @@ class Row:
     """One line of a comparison: all cases, a check, a judge, or a value of the `by` field."""
 
     name: str
-    kind: Kind
+    kind: RowKind
     table: Paired
     errors: int  # cases left out for an error in either run
     errors_after: int  # of those, the ones with an error in the later run
@@ -115,7 +115,7 @@ class Comparison:
     cluster: str | None = None  # the suite's
     clusters: dict[str, str] | None = None  # each case's key
     cluster_count: int | None = None  # among the paired cases
-    edits: list[Edit] = field(default_factory=list)  # of the prompt and the code
+    edits: list[FileDiff] = field(default_factory=list)  # of the prompt and the code
 
     @property
     def broken(self) -> list[str]:

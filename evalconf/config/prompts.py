@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from evalconf.config.project import Project
-from evalconf.config.targets import Prompt
+from evalconf.config.targets import PromptSetting
 from evalconf.core.errors import InputError
 from evalconf.formats.files import read_text, shown
 from evalconf.formats.records import choice, read_records
@@ -30,7 +30,7 @@ def read_user_prompt(project: Project, target: str) -> list[PromptMessage]:
     return _read(project, user.prompt if user else None, "targets", target, "user", "prompt")
 
 
-def _read(project: Project, prompt: Prompt | None, *keys: str) -> list[PromptMessage]:
+def _read(project: Project, prompt: PromptSetting | None, *keys: str) -> list[PromptMessage]:
     if not isinstance(prompt, str):
         return [
             _message(one.role, one.content, project.place(*keys, at))

@@ -22,7 +22,7 @@ class PromptTurn(Section):
     ] = Field(description="A Jinja template, or OpenAI's parts, whose strings are templates.")
 
 
-Prompt = Annotated[
+PromptSetting = Annotated[
     Annotated[str, Tag("<path>")] | Annotated[list[PromptTurn], Tag("<messages>")],
     Discriminator(lambda value: "<messages>" if isinstance(value, list) else "<path>"),
 ]
@@ -72,7 +72,7 @@ class UserSettings(Section):
     USUAL_TURNS: ClassVar[int] = 10
 
     model: str | None = Field(None, description="The model that plays the user.")
-    prompt: Prompt | None = Field(None, description="Who the user is, and what they want.")
+    prompt: PromptSetting | None = Field(None, description="Who the user is, and what they want.")
     script: str | None = Field(None, description="The case field that lists what the user says.")
     max_turns: int | None = Field(
         None, ge=1, description="The most messages of the user. Default: 10, or the whole script."
@@ -87,7 +87,9 @@ class UserSettings(Section):
 
 class TargetSettings(Section):
     model: Annotated[str | None, _KIND] = Field(None, description="A name from `models`.")
-    prompt: Prompt | None = Field(None, description="A template file, or a list of messages.")
+    prompt: PromptSetting | None = Field(
+        None, description="A template file, or a list of messages."
+    )
     tools: list[dict[str, Any]] = Field([], description="Tools that the model may call.")
     environment: PythonReference | None = Field(
         None, description="`file.py:Class`, whose public methods are the model's tools."

@@ -30,7 +30,7 @@ _MARKS = frozenset("\\&*_`<")  # all that begin markup, but for headings and lin
 # Most of a text is these, and dropping them is far quicker than searching it.
 _NO_SIGN = bytes(code for code in range(128) if chr(code) not in _MARKS)
 
-Edit = tuple[int, int, str]  # a start, an end, and what stands for the text between
+Replacement = tuple[int, int, str]  # a start, an end, and what stands for the text between
 
 
 class Form(NamedTuple):
@@ -38,7 +38,7 @@ class Form(NamedTuple):
 
     text: str
     starts: Sequence[int] = ()  # of each edit, in this text
-    edits: Sequence[Edit] = ()
+    edits: Sequence[Replacement] = ()
 
     def written(self, span: Span) -> Span:
         start = self.source_of(span[0])[0]
@@ -93,7 +93,7 @@ def _plain_character(character: str) -> str:
     return PLAIN_CHARACTERS.get(character) or unicodedata.normalize("NFKC", character)
 
 
-def _markup(text: str) -> Iterator[Edit]:
+def _markup(text: str) -> Iterator[Replacement]:
     opened: dict[str, list[int]] = {}  # by character, the places of the marks that wait for a pair
     last = 0
     for match in re.finditer(_MARKUP, text, re.MULTILINE):
@@ -139,7 +139,7 @@ def _sides(mark: str, before: str, after: str) -> tuple[bool, bool]:
     return not (after.isspace() or is_power), not (before.isspace() or is_power)
 
 
-def _edited(text: str, edits: list[Edit]) -> Form:
+def _edited(text: str, edits: list[Replacement]) -> Form:
     parts, starts, made, at, length = [], [], [], 0, 0
     for start, end, new in edits:
         if start >= at:  # not within a link's address, which is gone already

@@ -3,11 +3,11 @@
 from msgspec import Struct
 
 
-class Source(Struct, frozen=True, omit_defaults=True):
+class ProjectFile(Struct, frozen=True, omit_defaults=True):
     name: str  # a file's is relative to evals.yaml
     hash: str
     text: str | None = None  # less its secrets
     is_committed: bool = False  # so the run's commit has the text
 
 
-Sources = dict[str, Source]
+ProjectFiles = dict[str, ProjectFile]

@@ -12,14 +12,14 @@ _SSE_START = re.compile(r"\s*(?:(?::|event:|id:|retry:).*[\r\n]+)*data:.*\r?\n(?
 _LINE_TYPES = ("ndjson", "jsonl", "jsonlines", "json-lines", "stream+json")
 
 
-class Event(NamedTuple):
+class StreamEvent(NamedTuple):
     name: str
     text: str
     value: Any  # the text as JSON, or else the text
     is_json: bool
 
     @classmethod
-    def of(cls, text: str, name: str = "") -> "Event":
+    def of(cls, text: str, name: str = "") -> "StreamEvent":
         try:
             return cls(name, text, json.loads(text), True)
         except (ValueError, RecursionError):
@@ -37,7 +37,7 @@ class Splitter:
         self._name = ""
         self._data: list[str] = []
 
-    def feed(self, part: bytes) -> list[Event]:
+    def feed(self, part: bytes) -> list[StreamEvent]:
         if not (text := self._decoder.decode(part)):
             return []
         fresh = text.removeprefix("\n") if self._after_return else text
@@ -50,13 +50,13 @@ class Splitter:
         self._line.append(rest)
         return list(filter(None, events))
 
-    def rest(self) -> Event | None:
+    def rest(self) -> StreamEvent | None:
         """The event that had begun when the reply ended."""
         return self._take("".join(self._line)) or self._take("")
 
-    def _take(self, line: str) -> Event | None:
+    def _take(self, line: str) -> StreamEvent | None:
         if self._framing == "ndjson":
-            return Event.of(line) if line.strip() else None
+            return StreamEvent.of(line) if line.strip() else None
         field, _, value = line.partition(":")
         if field == "data":
             self._data.append(value.removeprefix(" "))
@@ -65,7 +65,7 @@ class Splitter:
         elif not line:
             name, data, self._name, self._data = self._name, self._data, "", []
             if data or name:
-                return Event.of("\n".join(data), "" if name == "message" else name)
+                return StreamEvent.of("\n".join(data), "" if name == "message" else name)
         return None
 
 
@@ -76,5 +76,7 @@ def framing_of(text: str, content_type: str = "text/plain") -> Framing | None:
     if content_type == "text/plain" or not text.startswith("{"):
         return None
     lines = [line for line in text.split("\n", 3)[:3] if line.strip()]
-    is_lines = len(lines) > 1 and all(isinstance(Event.of(line).value, dict) for line in lines)
+    is_lines = len(lines) > 1 and all(
+        isinstance(StreamEvent.of(line).value, dict) for line in lines
+    )
     return "ndjson" if is_lines or (len(lines) > 1 and content_type.endswith(_LINE_TYPES)) else None

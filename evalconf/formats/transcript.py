@@ -20,7 +20,7 @@ from evalconf.core.text import excerpt, plural
 from evalconf.formats.messages import read_steps
 
 Tone = Literal["plain", "muted", "user", "assistant", "tool", "bad"]
-Line = list[tuple[str, Tone]]
+TranscriptLine = list[tuple[str, Tone]]
 
 MARGIN = 14  # the columns of a line that hold a step's number and who acts
 # How the first line of any step starts, and of one that a grader failed on.
@@ -112,7 +112,7 @@ def _entry(number: int, step: Step) -> Entry:
     return Entry(number, step.role, step.text)
 
 
-def lines(shown: Sequence[Entry], *, folded: bool = True) -> Iterator[Line]:
+def lines(shown: Sequence[Entry], *, folded: bool = True) -> Iterator[TranscriptLine]:
     """For a terminal. Each line's first piece is its margin, so wrapped text can hang from it."""
     for entry in shown:
         tone = "bad" if entry.objections else _TONES.get(entry.who, "muted")
@@ -123,7 +123,7 @@ def lines(shown: Sequence[Entry], *, folded: bool = True) -> Iterator[Line]:
             margin = (" " * MARGIN, "plain")
 
 
-def _body(entry: Entry, folded: bool) -> Iterator[Line]:
+def _body(entry: Entry, folded: bool) -> Iterator[TranscriptLine]:
     tone: Tone = "tool" if entry.who == "call" else "plain"
     yield from ([(text, tone)] for text in entry.text.splitlines() if text.strip())
     lead = "→ error: " if entry.is_error else "→ " * bool(entry.text and entry.detail)

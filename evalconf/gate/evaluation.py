@@ -10,7 +10,7 @@ from evalconf.core.grade import Outcome
 from evalconf.core.text import excerpt, plural
 from evalconf.core.trust import Trusted
 from evalconf.gate.collection import OpenCollection, Progress
-from evalconf.gate.report import Evaluation, Figure, Quality, Retrieved, outcome_of
+from evalconf.gate.report import Figure, Quality, QuestionHits, SearchComparison, outcome_of
 from evalconf.gate.sanity import ROUNDING
 from evalconf.gate.typos import likely_typos
 from evalconf.judges.trust import current_trust
@@ -38,7 +38,7 @@ def evaluate(
     progress: Progress,
     *,
     is_waived: bool,
-) -> Evaluation:
+) -> SearchComparison:
     """Both snapshots are scored afresh: a stored figure may be from other questions."""
     policy, top_k = collection.settings.gate, collection.settings.top_k
     new = _ask(collection, questions, candidate, progress)
@@ -47,9 +47,9 @@ def evaluate(
     after = _quality(new, found.table.after, grounded.table.after)
     before = _quality(old, found.table.before, grounded.table.before) if old else None
 
-    def retrieved(places: Iterable[int | str]) -> list[Retrieved]:
+    def retrieved(places: Iterable[int | str]) -> list[QuestionHits]:
         return [
-            Retrieved(
+            QuestionHits(
                 questions[at].text,
                 questions[at].expected,
                 _shortened(old.hits[at] if old else []),
@@ -82,7 +82,9 @@ def evaluate(
     typos = likely_typos(collection.snapshots, snapshots, questions)
     outcome = outcome_of(reasons, is_waived=is_waived)
     details = lost, gained, missed, ungrounded, typos
-    return Evaluation(outcome, figures, reasons, notes + typos, top_k, before, after, *details, p)
+    return SearchComparison(
+        outcome, figures, reasons, notes + typos, top_k, before, after, *details, p
+    )
 
 
 def _ask(

@@ -68,7 +68,7 @@ class Quality:
 
 
 @dataclass(frozen=True)
-class Retrieved:
+class QuestionHits:
     """A question with what each snapshot found for it. The hits' texts are cut short."""
 
     question: str
@@ -78,15 +78,15 @@ class Retrieved:
 
 
 @dataclass(frozen=True)
-class Evaluation(Stage):
+class SearchComparison(Stage):
     """`missed` are the candidate's other misses: those that the active snapshot shares."""
 
     top_k: int
     before: Quality | None
     after: Quality
-    lost: list[Retrieved]
-    gained: list[Retrieved]
-    missed: list[Retrieved]
+    lost: list[QuestionHits]
+    gained: list[QuestionHits]
+    missed: list[QuestionHits]
     ungrounded: list[str]
     likely_typos: list[str]
     p: float | None
@@ -145,7 +145,7 @@ class GateReport:
     candidate: str
     basis: Basis
     sanity: Sanity
-    evaluation: Evaluation | None
+    evaluation: SearchComparison | None
     waiver: str | None
     answers: Answers | None = None
     version: int = 1
@@ -226,7 +226,7 @@ def _adapter() -> TypeAdapter[GateReport]:
     return TypeAdapter(GateReport)
 
 
-def _evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
+def _evaluation_json(evaluation: SearchComparison) -> dict[str, Any]:
     def score(score: Quality) -> dict[str, Any]:
         hit_rate, grounded = (
             rate and rate.clustered(design).to_json()
@@ -234,7 +234,7 @@ def _evaluation_json(evaluation: Evaluation) -> dict[str, Any]:
         )
         return {"hitRate": hit_rate, "mrr": score.mrr, "grounded": grounded}
 
-    def questions(retrieved: list[Retrieved]) -> list[dict[str, Any]]:
+    def questions(retrieved: list[QuestionHits]) -> list[dict[str, Any]]:
         return [
             {
                 "question": one.question,

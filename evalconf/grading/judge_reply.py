@@ -28,13 +28,13 @@ _STATED = re.compile(r"verdict\W{1,8}(?:is\W{1,4})?(PASS|FAIL)\b(?!\W{0,3}or\b)"
 _QUOTE_MARKS = "\"' "
 
 
-class Reply(NamedTuple):
+class JudgeReply(NamedTuple):
     passed: bool
     reason: str
     quote: str | None
 
 
-def read_reply(response: Response, judged: str = "") -> Reply:
+def read_reply(response: Response, judged: str = "") -> JudgeReply:
     """Only a `verdict` field decides. `judged` is the text that the judge was shown."""
 
     def unusable(cause: str) -> UnusableReplyError:
@@ -53,7 +53,7 @@ def read_reply(response: Response, judged: str = "") -> Reply:
     reason, quote = (objects[-1].get(name) for name in ("reason", "quote"))
     if not isinstance(reason, str | None) or not isinstance(quote, str | None):
         raise unusable("has a reason or quote that is not text")
-    return Reply(verdicts == {"PASS"}, storable(reason or ""), quote and storable(quote))
+    return JudgeReply(verdicts == {"PASS"}, storable(reason or ""), quote and storable(quote))
 
 
 def _verdict_objects(text: str, judged: str) -> tuple[list[dict[str, Any]], str]:

@@ -24,7 +24,7 @@ from evalconf.stats.proportions import Rate, differ, difference_interval
 _MANY_LOOKS = 3
 
 
-class Difference(NamedTuple):
+class SliceGap(NamedTuple):
     """One rate, in a slice and in the other or, where there are several, in all others."""
 
     rate: str
@@ -89,14 +89,14 @@ class Findings:
         return not obstacles(self.measurement, self.drafts, part, self.trust)
 
     @property
-    def differences(self) -> Iterator[Difference]:
+    def differences(self) -> Iterator[SliceGap]:
         values, whole = list(self.slices), self.measurement.confusion
         for value in values[:1] if len(values) == 2 else values:
             for name in RATES:
                 own, every = getattr(self.slices[value], name), getattr(whole, name)
                 if own.n and (rest := Rate(every.k - own.k, every.n - own.n)).n:
                     other = values[1] if len(values) == 2 else "the rest"
-                    yield Difference(name, value, other, own, rest)
+                    yield SliceGap(name, value, other, own, rest)
 
     def drafts_in(self, *cells: str) -> list[Draft]:
         return [draft for draft in self.drafts if self.measurement.cells[draft.key] in cells]

@@ -9,7 +9,7 @@ from evalconf.core.tally import slice_of
 from evalconf.judges.labels import Draft
 from evalconf.judges.verdicts import PILES
 
-Stratum = tuple[str, bool]  # the slice, and whether the label is `fail`
+StratumKey = tuple[str, bool]  # the slice, and whether the label is `fail`
 _TRIES_A_SOURCE = 60
 
 
@@ -32,13 +32,13 @@ def divided_sources(drafts: Iterable[Draft]) -> list[str]:
 def deal(labelled: list[Draft], by: str | None, shares: Shares, seed: int) -> dict[str, str]:
     """A pile for each draft that has none, by id."""
 
-    def stratum(draft: Draft) -> Stratum:
+    def stratum(draft: Draft) -> StratumKey:
         return slice_of(draft.fields, by) if by else "", draft.fails
 
     drafts = sorted(labelled, key=lambda draft: draft.id)  # so the file's order changes nothing
     settled = {draft.source: draft.pile for draft in drafts if draft.pile}
     table = _Table(_targets(Counter(map(stratum, drafts)), shares))
-    free: defaultdict[str, Counter[Stratum]] = defaultdict(Counter)
+    free: defaultdict[str, Counter[StratumKey]] = defaultdict(Counter)
     for draft in drafts:
         if pile := draft.pile or settled.get(draft.source):
             table.add(pile, {stratum(draft): 1})
@@ -48,9 +48,9 @@ def deal(labelled: list[Draft], by: str | None, shares: Shares, seed: int) -> di
     return {draft.id: settled[draft.source] for draft in drafts if not draft.pile}
 
 
-def _targets(counts: Counter[Stratum], shares: Shares) -> dict[str, dict[Stratum, float]]:
+def _targets(counts: Counter[StratumKey], shares: Shares) -> dict[str, dict[StratumKey, float]]:
     """Build is balanced, and sealed keeps the natural mix."""
-    targets: dict[str, dict[Stratum, float]] = {pile: {} for pile in PILES}
+    targets: dict[str, dict[StratumKey, float]] = {pile: {} for pile in PILES}
     sealed = 1 - shares.build - shares.dev
     for (value, fails), count in counts.items():
         both = counts[value, True], counts[value, False]
@@ -65,11 +65,11 @@ def _targets(counts: Counter[Stratum], shares: Shares) -> dict[str, dict[Stratum
 class _Table:
     """How far the piles are from their targets."""
 
-    def __init__(self, targets: dict[str, dict[Stratum, float]]) -> None:
+    def __init__(self, targets: dict[str, dict[StratumKey, float]]) -> None:
         self.targets = targets
-        self._counts: Counter[tuple[str, Stratum]] = Counter()
+        self._counts: Counter[tuple[str, StratumKey]] = Counter()
 
-    def add(self, pile: str, drafts: Mapping[Stratum, int], sign: int = 1) -> float:
+    def add(self, pile: str, drafts: Mapping[StratumKey, int], sign: int = 1) -> float:
         """Gives the change in the distance."""
         change = 0.0
         for stratum, count in drafts.items():
@@ -79,12 +79,12 @@ class _Table:
             change += ((after - target) ** 2 - (before - target) ** 2) / (target + 1)
         return change
 
-    def move(self, drafts: Mapping[Stratum, int], old: str, new: str) -> float:
+    def move(self, drafts: Mapping[StratumKey, int], old: str, new: str) -> float:
         return self.add(old, drafts, -1) + self.add(new, drafts)
 
 
 def _search(
-    table: _Table, free: Mapping[str, Counter[Stratum]], chance: random.Random
+    table: _Table, free: Mapping[str, Counter[StratumKey]], chance: random.Random
 ) -> dict[str, str]:
     """Deal at random, then keep each move or swap of sources that brings the targets nearer."""
     sources, piles = list(free), list(table.targets)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from evalconf.core.tally import Tally
 from evalconf.core.text import excerpt, plural
-from evalconf.stats.classes import ClassCounts, Confusion
+from evalconf.stats.classes import ClassCounts, ClassTable
 from evalconf.stats.proportions import Rate, pass_rate
 from evalconf.stats.tallied import design_of
 from evalconf.stats.wording import rate_cells
@@ -27,7 +27,7 @@ def breakdowns(tally: Tally, most: int | None = ROWS_ON_SCREEN) -> Iterator[Brea
     """Each with at most this many rows, the worst first."""
     for name in tally.checks:
         if name in tally.labels:
-            confusion = Confusion.of(tally.labels[name])
+            confusion = ClassTable.of(tally.labels[name])
             is_small = len(confusion.cells) <= _MOST_COLUMNS
             yield _grid(name, confusion) if is_small else _mistakes(name, confusion, most)
             yield _classes(tally, name, most)
@@ -60,7 +60,7 @@ def _class_rates(tally: Tally, check: str, label: str, one: ClassCounts) -> dict
 
 
 def _labels_json(tally: Tally, check: str) -> dict[str, Any]:
-    confusion = Confusion.of(tally.labels[check])
+    confusion = ClassTable.of(tally.labels[check])
     classes = {
         name: {kind: rate.to_json() for kind, rate in _class_rates(tally, check, name, one).items()}
         for name, one in confusion.classes.items()
@@ -68,7 +68,7 @@ def _labels_json(tally: Tally, check: str) -> dict[str, Any]:
     return {"confusion": confusion.cells, "macro_f1": confusion.macro_f1, "classes": classes}
 
 
-def _grid(name: str, confusion: Confusion) -> Breakdown:
+def _grid(name: str, confusion: ClassTable) -> Breakdown:
     cells, rows = confusion.cells, []
     has_others = any(given not in cells for row in cells.values() for given in row)
     for expected, row in cells.items():
@@ -79,7 +79,7 @@ def _grid(name: str, confusion: Confusion) -> Breakdown:
     return Breakdown([f"{name}: expected ↓ given →", *(f">{one}" for one in columns)], rows)
 
 
-def _mistakes(name: str, confusion: Confusion, most: int | None) -> Breakdown:
+def _mistakes(name: str, confusion: ClassTable, most: int | None) -> Breakdown:
     wrong = Counter(
         {
             (expected, given): count
@@ -94,7 +94,7 @@ def _mistakes(name: str, confusion: Confusion, most: int | None) -> Breakdown:
 
 
 def _classes(tally: Tally, check: str, most: int | None) -> Breakdown:
-    confusion = Confusion.of(tally.labels[check])
+    confusion = ClassTable.of(tally.labels[check])
     classes = sorted(confusion.classes.items(), key=lambda one: one[1].f1)
     rows = [
         [_short(label), *chain(*map(rate_cells, _class_rates(tally, check, label, one).values()))]

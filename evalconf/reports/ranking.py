@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from evalconf.comparison.standings import Column, Entry, Ranking
+from evalconf.comparison.standings import Column, Contender, Ranking
 from evalconf.comparison.wording import seconds_text
 from evalconf.config.project import Project
 from evalconf.core.fields import assign
@@ -16,7 +16,7 @@ from evalconf.stats.wording import rate_cells, score_text
 LEGEND = "★ cannot be shown worse than any other · ▼ shown worse than another"
 
 
-def label(ranking: Ranking, entry: Entry) -> str:
+def label(ranking: Ranking, entry: Contender) -> str:
     """What tells it from the others."""
     runs, run = [one.run for one in ranking.entries], entry.run
     name = run.scope.name if len({one.scope.name for one in runs}) > 1 else None
@@ -56,7 +56,7 @@ def headers(ranking: Ranking) -> list[str]:
     return ["", "run", "variant", *main, ">cost", ">latency", ""]
 
 
-def figure(entry: Entry, column: Column) -> tuple[str, str, str]:
+def figure(entry: Contender, column: Column) -> tuple[str, str, str]:
     """A count, the rate or mean, and its interval."""
     found = entry.figures[column]
     if isinstance(found, Rate):
@@ -67,7 +67,7 @@ def figure(entry: Entry, column: Column) -> tuple[str, str, str]:
     return f"{found.n:,}", score_text(found.value), ends
 
 
-def cells(ranking: Ranking, entry: Entry) -> list[str]:
+def cells(ranking: Ranking, entry: Contender) -> list[str]:
     """Under `headers`."""
     mark = "★" if entry.best else "!" if entry.obstacle else "▼"
     remarks = [entry.obstacle, f"{entry.errors:,} with errors" * bool(entry.errors)]
@@ -76,7 +76,7 @@ def cells(ranking: Ranking, entry: Entry) -> list[str]:
     return [*named, *figure(entry, ranking.criterion), *effort, ", ".join(filter(None, remarks))]
 
 
-def other_cell(entry: Entry, column: Column) -> str:
+def other_cell(entry: Contender, column: Column) -> str:
     count, value, interval = figure(entry, column)
     parts = [count * (column.kind != "score"), value, interval, "▼" * (column in entry.worse_on)]
     return " ".join(filter(None, parts))
@@ -103,7 +103,7 @@ def facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
     yield from (("note", note) for note in ranking.notes)
 
 
-def _choice(ranking: Ranking, chosen: Entry) -> tuple[str, str]:
+def _choice(ranking: Ranking, chosen: Contender) -> tuple[str, str]:
     costs, name = [entry.cost for entry in ranking.best], label(ranking, chosen)
     if chosen.cost is None:
         return "highest", f"{name}; no cost is known, so none can be named the cheapest"

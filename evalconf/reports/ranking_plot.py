@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from evalconf.comparison.standings import Entry, Ranking
+from evalconf.comparison.standings import Contender, Ranking
 from evalconf.comparison.wording import seconds_text
 from evalconf.core.text import money
 from evalconf.stats.wording import score_text
@@ -12,7 +12,7 @@ _TICKS = 4
 
 class Point(NamedTuple):
     number: int  # of its row in the table
-    entry: Entry
+    entry: Contender
     x: float
     y: float
     ends: tuple[float, float]  # of its interval

@@ -11,14 +11,14 @@ from evalconf.core.environment import git
 from evalconf.core.hashing import digest
 from evalconf.core.run import Run
 from evalconf.core.secrets import is_secret_file, without_secrets
-from evalconf.core.sources import Source, Sources
+from evalconf.core.sources import ProjectFile, ProjectFiles
 from evalconf.formats.yamlfile import dump_yaml
 from evalconf.running.pinning import dependency_files
 from evalconf.usercode.imports import with_imports
 from evalconf.usercode.loading import split_reference
 
 
-def sources_of(project: Project, run: Run) -> Sources:
+def sources_of(project: Project, run: Run) -> ProjectFiles:
     if project.supplied:
         return {}
     project = varied(project, run.target, run.scope.overrides)
@@ -31,22 +31,24 @@ def sources_of(project: Project, run: Run) -> Sources:
     sources, room = {}, limits.KEPT_SOURCE_BYTES
     if isinstance(prompt := project.config.targets[run.target].prompt, list):
         text = dump_yaml([turn.model_dump() for turn in prompt]).replace("\\n", "\n")
-        sources["prompt"] = Source(
+        sources["prompt"] = ProjectFile(
             f"the prompt of {run.target}", digest(text), without_secrets(text)
         )
     for key, (name, text) in texts.items():
         if ignored.intersection((name, *(f"{one.as_posix()}/" for one in Path(name).parents))):
-            sources[key] = Source(name, digest(text))
+            sources[key] = ProjectFile(name, digest(text))
         elif name in committed and key != "prompt":
-            sources[key] = Source(name, digest(text), is_committed=True)
+            sources[key] = ProjectFile(name, digest(text), is_committed=True)
         else:
             is_kept = len(text) <= room
             room -= len(text) * is_kept
-            sources[key] = Source(name, digest(text), without_secrets(text) if is_kept else None)
+            sources[key] = ProjectFile(
+                name, digest(text), without_secrets(text) if is_kept else None
+            )
     return sources
 
 
-def edited_between(before: Sources, after: Sources) -> list[str]:
+def edited_between(before: ProjectFiles, after: ProjectFiles) -> list[str]:
     """The files that differ. No pin holds an imported module, so this is where its edit shows."""
     return [one.name for key, one in after.items() if before.get(key, one).hash != one.hash]
 

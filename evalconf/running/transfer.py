@@ -13,7 +13,7 @@ from evalconf.config.mistakes import NAME
 from evalconf.core.errors import InputError
 from evalconf.core.result import Standing
 from evalconf.core.run import Run
-from evalconf.core.sources import Sources
+from evalconf.core.sources import ProjectFiles
 from evalconf.core.tally import Tally
 from evalconf.formats.files import check_version, read_lines, shown
 from evalconf.formats.jsonfile import json_line, parse_json
@@ -87,7 +87,7 @@ def _import(store: Store, rows: Iterator[Any]) -> tuple[Run, bool]:
         delete_runs(store, [known] if known else [])
         run.status = "stopped" if run.status == "running" else run.status
         add_run(store, run)
-        keep_sources(store, run, convert(record.get("sources", {}), Sources))
+        keep_sources(store, run, convert(record.get("sources", {}), ProjectFiles))
     left, ids, counted = run.tally.done, set[str](), run.tally.emptied()
     while left:
         results = [_record(row) for row in islice(rows, min(left, _RESULTS_A_WRITE))]

@@ -26,11 +26,11 @@ class ClassCounts(NamedTuple):
         return 2 * self.right / (self.expected + self.given)
 
 
-class Confusion(NamedTuple):
+class ClassTable(NamedTuple):
     cells: dict[str, dict[str, int]]  # by the expected class, then the given one
 
     @classmethod
-    def of(cls, counts: Mapping[str, Mapping[str, int]]) -> "Confusion":
+    def of(cls, counts: Mapping[str, Mapping[str, int]]) -> "ClassTable":
         """Labels that differ only in letter case are one class, spelt as it was expected."""
         spelt: dict[str, str] = {}
         for name in [*sorted(counts), *sorted(got for row in counts.values() for got in row)]:

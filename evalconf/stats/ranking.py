@@ -11,10 +11,12 @@ from evalconf.stats.paired import ALPHA, holm, mcnemar
 
 Value = TypeVar("Value")
 # Of two systems' values, case by case: how far the first is ahead, and the two-sided p of that.
-Test = Callable[[Sequence[Value], Sequence[Value]], tuple[float, float]]
+PairTest = Callable[[Sequence[Value], Sequence[Value]], tuple[float, float]]
 
 
-def beaten(systems: Sequence[Sequence[Value]], test: Test[Value], alpha: float = ALPHA) -> set[int]:
+def beaten(
+    systems: Sequence[Sequence[Value]], test: PairTest[Value], alpha: float = ALPHA
+) -> set[int]:
     """Corrected over all pairs, so any system at all is wrongly among them at most `alpha` of
     the time. Correcting only for the comparisons with one system would not give that."""
     pairs = list(combinations(range(len(systems)), 2))
@@ -33,7 +35,7 @@ def by_passes(first: Sequence[bool | None], second: Sequence[bool | None]) -> tu
     return seen[True, False] - seen[False, True], mcnemar(seen[True, False], seen[False, True])
 
 
-def in_clusters(test: Test[Any], clusters: Sequence[Hashable] | None) -> Test[Any]:
+def in_clusters(test: PairTest[Any], clusters: Sequence[Hashable] | None) -> PairTest[Any]:
     """`clusters` has each case's, in the order of the values."""
 
     def clustered(first: Sequence[Any], second: Sequence[Any]) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from evalconf.formats.spans.span import Span
+from evalconf.formats.spans.span import TraceSpan
 from evalconf.store.database import Store
 
 _ADD = """
@@ -14,18 +14,18 @@ _ADD = """
     ON CONFLICT (trace, id) DO UPDATE SET data = excluded.data WHERE data != excluded.data
 """
 _OF_TRACE = "SELECT data FROM spans WHERE trace = ? ORDER BY rowid"
-_decode = msgspec.json.Decoder(Span).decode
+_decode = msgspec.json.Decoder(TraceSpan).decode
 
 
-def add_spans(store: Store, spans: Iterable[Span]) -> None:
+def add_spans(store: Store, spans: Iterable[TraceSpan]) -> None:
     store.executemany(_ADD, map(_row, spans))
 
 
-def read_spans(store: Store, trace: str) -> list[Span]:
+def read_spans(store: Store, trace: str) -> list[TraceSpan]:
     return [_decode(row[0]) for row in store.execute(_OF_TRACE, (trace,))]
 
 
-def _row(span: Span) -> tuple[str, str, bytes]:
+def _row(span: TraceSpan) -> tuple[str, str, bytes]:
     return span.trace, span.id, msgspec.json.encode(span)
 
 
@@ -38,16 +38,16 @@ class SpanPile:
         self._connection.execute("PRAGMA page_size = 16384")
         self._connection.execute("CREATE TABLE spans (trace, id, data, UNIQUE (trace, id))")
 
-    def add(self, spans: Iterable[Span]) -> None:
+    def add(self, spans: Iterable[TraceSpan]) -> None:
         self._connection.executemany(_ADD, map(_row, spans))
 
-    def take(self, trace: str, span_id: str) -> Span:
+    def take(self, trace: str, span_id: str) -> TraceSpan:
         found = "FROM spans WHERE trace = ? AND id = ?"
         (data,) = self._connection.execute(f"SELECT data {found}", (trace, span_id)).fetchone()
         self._connection.execute(f"DELETE {found}", (trace, span_id))
         return _decode(data)
 
-    def __iter__(self) -> Iterator[list[Span]]:
+    def __iter__(self) -> Iterator[list[TraceSpan]]:
         """Each trace's spans, in the order in which they came."""
         traces = "SELECT trace FROM spans GROUP BY trace ORDER BY min(rowid)"
         for trace in self._connection.execute(traces):

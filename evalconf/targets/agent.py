@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from evalconf.calls.caller import Caller
-from evalconf.calls.chat import Requests, Thread
+from evalconf.calls.chat import GrowingRequest, Requests
 from evalconf.calls.completion import assistant_message
 from evalconf.core.case import Case, Fields
 from evalconf.core.errors import UndecidedError
@@ -68,7 +68,7 @@ class _Loop:
         setup: Setup,
         case: Case,
         caller: Caller,
-        thread: Thread,
+        thread: GrowingRequest,
         tools: Tools,
         schemas: list[Fields],
     ) -> None:

@@ -15,7 +15,7 @@ from evalconf.core.spending import plus
 from evalconf.core.steps import Message, Retrieval, Step
 from evalconf.formats.messages import chat_messages, read_steps
 from evalconf.targets.target import Setup, Target
-from evalconf.targets.users import Part, User
+from evalconf.targets.users import User, UserPart
 
 _LEAST_SETTLED_FIRST: tuple[Origin, ...] = ("estimated", "live", "cached", "recorded")
 
@@ -31,7 +31,7 @@ class Dialogue:
         self._replies.append(reply)
         self.steps += reply.steps
 
-    async def hold(self, user: Part, answer: Callable[[str], Awaitable[None]]) -> None:
+    async def hold(self, user: UserPart, answer: Callable[[str], Awaitable[None]]) -> None:
         """Let the user speak and the target answer, until either is done."""
         heard = 0
         while not self.unfinished:

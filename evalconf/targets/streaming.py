@@ -13,7 +13,7 @@ from evalconf.core.odd import tamed
 from evalconf.core.response import Response
 from evalconf.core.text import halves_joined
 from evalconf.formats.outputs import response_of
-from evalconf.formats.streams import Event, Splitter
+from evalconf.formats.streams import Splitter, StreamEvent
 
 _DONE = "[DONE]"
 _END_NAMES = {"done", "end", "finish", "message_stop", "response.completed", "response.incomplete"}
@@ -28,9 +28,9 @@ class StreamReader:
         self._http = http
         self._splitter = Splitter(http.stream)
         self._started = time.monotonic()
-        self._first: Event | None = None
+        self._first: StreamEvent | None = None
         self._count = 0
-        self._pieces: list[Event] = []
+        self._pieces: list[StreamEvent] = []
         self._calls: dict[object, Any] = {}
         self._marks_its_end = http.done is not None
         self._sends_pieces = "delta" in (http.output or "")
@@ -75,7 +75,7 @@ class StreamReader:
     def _broke_off(self, how: str) -> TransientError:
         return TransientError(f"the stream broke off at event {self._count + 1:,}, {how}")
 
-    def _take(self, event: Event) -> None:
+    def _take(self, event: StreamEvent) -> None:
         http, fields = self._http, event.value if isinstance(event.value, dict) else {}
         self._first = self._first or event
         self._count += 1
@@ -97,11 +97,11 @@ class StreamReader:
             self._pieces += [] if is_end or name == "ping" else [event]
         elif (piece := _at(event, http.output)) is not None:
             repeats_all = is_end and self._pieces and piece == "".join(self._texts())
-            self._pieces += [] if repeats_all else [Event("", _text_of(piece), None, False)]
+            self._pieces += [] if repeats_all else [StreamEvent("", _text_of(piece), None, False)]
         if self._first_token is None and (self._calls or (self._pieces and self._pieces[-1].text)):
             self._first_token = round(time.monotonic() - self._started, 4)
 
-    def _is_end(self, event: Event) -> bool:
+    def _is_end(self, event: StreamEvent) -> bool:
         if done := self._http.done:
             return done in (event.text.strip(), _name_of(event)) or bool(_at(event, done))
         is_done = isinstance(event.value, dict) and event.value.get("done") is True
@@ -152,12 +152,12 @@ def _promises_an_end(name: str, fields: dict[str, Any]) -> bool:
     )
 
 
-def _name_of(event: Event) -> str:
+def _name_of(event: StreamEvent) -> str:
     kind = event.value.get("type") if isinstance(event.value, dict) else None
     return event.name or (kind if isinstance(kind, str) else "")
 
 
-def _at(event: Event, path: str | None) -> Any:
+def _at(event: StreamEvent, path: str | None) -> Any:
     """A path starts in the event's data, or at its name."""
     if path is None:
         return None

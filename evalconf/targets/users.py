@@ -23,7 +23,7 @@ _OPENING = "(The assistant is waiting for your first message.)"
 _SILENCE = "(The assistant says nothing.)"
 
 
-class Part(Protocol):
+class UserPart(Protocol):
     """A user's part in one conversation."""
 
     async def next_message(self, steps: Sequence[Step]) -> str | None:
@@ -38,7 +38,7 @@ class User:
             self.prompt = Prompt(read_user_prompt(setup.project, setup.name))
             self.requests = setup.services.model(setup.project, self.settings.model).requests()
 
-    def part(self, case: Case, caller: Caller) -> Part:
+    def part(self, case: Case, caller: Caller) -> UserPart:
         return _Played(self, case, caller) if self.settings.model else _Scripted(self, case)
 
 

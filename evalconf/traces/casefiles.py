@@ -17,7 +17,7 @@ from evalconf.gate.freezing import freeze
 from evalconf.gate.searching import active_as_fixture
 from evalconf.retrieval.fixtures import load_fixture, write_fixture
 from evalconf.store.traces import Trace
-from evalconf.traces.notebook import About, Entry, Notebook
+from evalconf.traces.notebook import About, Notebook, Noted
 from evalconf.traces.replay import case_inputs
 
 MODE_TAG = "mode:"
@@ -77,7 +77,7 @@ def write_cases(
 
 
 def _case(
-    trace: Trace, entry: Entry, unmeasured: set[str], kind: str, fixture: str | None
+    trace: Trace, entry: Noted, unmeasured: set[str], kind: str, fixture: str | None
 ) -> dict[str, Any]:
     origin = [f"trace {trace.id}", trace.data.get("source"), (trace.created or "")[:10]]
     inputs = case_inputs(trace)

@@ -13,9 +13,9 @@ from evalconf.core.errors import InputError, suggest
 from evalconf.core.text import storable
 from evalconf.store.locks import turn
 from evalconf.traces.modes import Mode, mode_key, read_modes, valid_name, write_modes
-from evalconf.traces.notelog import About, Event, append_events, read_events
+from evalconf.traces.notelog import About, NoteEvent, append_events, read_events
 
-__all__ = ["FINE", "About", "Entry", "Notebook", "Said", "may_mean_fine"]
+__all__ = ["FINE", "About", "Notebook", "Noted", "Said", "may_mean_fine"]
 
 FINE = "fine"
 _LIKE_FINE = re.compile(
@@ -28,7 +28,7 @@ Said = tuple[str | None, str | None]  # a note and a mode
 
 
 @dataclass
-class Entry:
+class Noted:
     notes: dict[str, str] = field(default_factory=dict)  # each reader's latest, the newest last
     mode: str = ""
 
@@ -71,14 +71,14 @@ class Notebook:
         self.listed = read_modes(self.project)
         self._by_key = {mode_key(old): mode for mode in self.listed for old in mode.formerly}
         self._by_key |= {mode_key(mode.name): mode for mode in self.listed}
-        self.entries: dict[About, Entry] = {}
+        self.entries: dict[About, Noted] = {}
         self.filed_as: dict[About, str] = {}  # each mode by the name that it had when given
         self._newest = ""
         for event in read_events(self.project):
             self._apply(event)
 
-    def _apply(self, event: Event) -> None:
-        entry = self.entries.setdefault(event.about, Entry())
+    def _apply(self, event: NoteEvent) -> None:
+        entry = self.entries.setdefault(event.about, Noted())
         self._newest = event.when
         if event.note is not None:
             entry.notes.pop(event.who, None)
@@ -92,10 +92,10 @@ class Notebook:
         elif event.mode is not None:
             entry.mode = ""
 
-    def entry(self, about: About) -> Entry:
-        return self.entries.get(about) or Entry()
+    def entry(self, about: About) -> Noted:
+        return self.entries.get(about) or Noted()
 
-    def traces(self) -> dict[str, Entry]:
+    def traces(self) -> dict[str, Noted]:
         """The traces that someone has read."""
         return {about.id: e for about, e in self.entries.items() if e.read and not about.suite}
 
@@ -202,7 +202,7 @@ class Notebook:
         """Write exactly this, with no name brought up to date. None keeps the list of modes."""
         with self.editing():
             when = self._next_time()
-            self._append([Event(about, self.reader, when, *own) for about, own in said.items()])
+            self._append([NoteEvent(about, self.reader, when, *own) for about, own in said.items()])
             if listed is not None:
                 write_modes(self.project, listed)
 
@@ -210,7 +210,7 @@ class Notebook:
         edited.proposed_by = ""
         write_modes(self.project, [*(mode for mode in self.listed if mode is not edited), edited])
 
-    def _event(self, about: About, note: str | None, mode: str | None) -> Event:
+    def _event(self, about: About, note: str | None, mode: str | None) -> NoteEvent:
         entry = self.entry(about)
         note = None if note is None else _tidy(storable(note))
         mode = self.current_name(valid_name(storable(mode))) if mode and mode.strip() else mode
@@ -219,7 +219,7 @@ class Notebook:
         others = [text for reader, text in entry.notes.items() if reader != self.reader]
         if note == FINE and all(text == FINE for text in others):
             mode = ""
-        return Event(
+        return NoteEvent(
             about,
             self.reader,
             self._next_time(),
@@ -238,7 +238,7 @@ class Notebook:
                 raise InputError(cause, hint="mend it in the notes folder") from None
         return when.isoformat(timespec="milliseconds")
 
-    def _append(self, events: list[Event]) -> None:
+    def _append(self, events: list[NoteEvent]) -> None:
         if changes := [e for e in events if e.note is not None or e.mode is not None]:
             append_events(self.project, self.reader, changes)
 

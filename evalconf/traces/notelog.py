@@ -28,7 +28,7 @@ class About(NamedTuple):
     suite: str = ""
 
 
-class Event(NamedTuple):
+class NoteEvent(NamedTuple):
     """None leaves the note or the mode as it was, and an empty text removes it."""
 
     about: About
@@ -48,20 +48,20 @@ def notes_folder(project: Project) -> Path:
     return project.root / project.config.traces.folder / "notes"
 
 
-def read_events(project: Project) -> list[Event]:
+def read_events(project: Project) -> list[NoteEvent]:
     """Every reader's, the oldest first."""
     paths = sorted(notes_folder(project).glob("*.jsonl"))
     return sorted((event for path in paths for event in _events(path)), key=lambda e: e.when)
 
 
-def _events(path: Path) -> Iterator[Event]:
+def _events(path: Path) -> Iterator[NoteEvent]:
     for number, line in enumerate(read_lines(path), 1):
         if line.isspace() or line.startswith(_CONFLICT_MARKERS):
             continue
         row = parse_json(line, path, number)
         check_version(path, row.get("version") if isinstance(row, dict) else None, VERSION)
         about = About(row.get("case" if row.get("suite") else "trace"), row.get("suite", ""))
-        event = Event(about, row.get("who", path.stem), row.get("when", ""))
+        event = NoteEvent(about, row.get("who", path.stem), row.get("when", ""))
         said = [row[key] for key in ("note", "mode") if key in row]
         if not said or not all(isinstance(v, str) for v in (*about, event.who, event.when, *said)):
             raise InputError(
@@ -72,7 +72,7 @@ def _events(path: Path) -> Iterator[Event]:
         yield event._replace(note=row.get("note"), mode=row.get("mode"))
 
 
-def append_events(project: Project, reader: str, events: list[Event]) -> Path:
+def append_events(project: Project, reader: str, events: list[NoteEvent]) -> Path:
     folder = notes_folder(project)
     name = "-".join(re.findall(r"\w+", reader.casefold()))[:60] or "reader"
     path = folder / f"{name}.jsonl"

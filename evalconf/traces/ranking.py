@@ -22,7 +22,7 @@ class Week(NamedTuple):
     rewritten: Rate
 
 
-class Ranking(NamedTuple):
+class RewriteRanking(NamedTuple):
     traces: list[tuple[str, float]]  # the most rewritten first
     weeks: list[Week]
     not_sent: int
@@ -46,7 +46,7 @@ class Ranking(NamedTuple):
         }
 
 
-def rank(store: Store, where: Where) -> Ranking:
+def rank(store: Store, where: Where) -> RewriteRanking:
     wanted = {trace.id for trace in matching(store, where)} if where else None
     traces, by_week, not_sent = [], defaultdict(list), 0
     for trace_id, created, distance in distances(store):
@@ -64,7 +64,7 @@ def rank(store: Store, where: Where) -> Ranking:
         Week(name, median(own), Rate(sum(d > REWRITTEN_FROM for d in own), len(own)))
         for name, own in sorted(by_week.items())
     ]
-    return Ranking(traces, weeks, not_sent)
+    return RewriteRanking(traces, weeks, not_sent)
 
 
 @cache

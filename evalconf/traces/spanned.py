@@ -19,7 +19,7 @@ from evalconf.formats.messages.values import plain
 from evalconf.formats.spans import providers
 from evalconf.formats.spans.assembly import Assembled, assemble
 from evalconf.formats.spans.files import read_file
-from evalconf.formats.spans.span import SECOND, Span, known
+from evalconf.formats.spans.span import SECOND, TraceSpan, known
 from evalconf.store.database import Store
 from evalconf.store.spans import SpanPile, add_spans, read_spans
 from evalconf.store.traces import Trace, put_trace
@@ -92,7 +92,7 @@ class SpanFiles:
 
     def _spans(
         self, path: Path, format_name: str, links: dict[str, providers.Link]
-    ) -> Iterator[Span]:
+    ) -> Iterator[TraceSpan]:
         span = None
         for span in read_file(path, format_name):
             if span.trace == _NO_TRACE:
@@ -102,7 +102,7 @@ class SpanFiles:
             raise InputError(f"{shown(path)}: holds no traces")
 
 
-def receive(store: Store, spans: Iterable[Span], settings: Traces) -> None:
+def receive(store: Store, spans: Iterable[TraceSpan], settings: Traces) -> None:
     """Add the spans, and make each of their traces anew from all that has come for it."""
     spans = [_without_personal(span, settings) for span in spans]
     with store.transaction():
@@ -112,7 +112,7 @@ def receive(store: Store, spans: Iterable[Span], settings: Traces) -> None:
                 put_trace(store, trace)
 
 
-def trace_of(spans: list[Span], settings: Traces) -> Trace | None:
+def trace_of(spans: list[TraceSpan], settings: Traces) -> Trace | None:
     """None where the spans hold no content."""
     trace_id = spans[0].trace
     try:
@@ -150,7 +150,7 @@ def _fields(found: Assembled) -> dict[str, Any]:
     }
 
 
-def _without_personal(span: Span, settings: Traces) -> Span:
+def _without_personal(span: TraceSpan, settings: Traces) -> TraceSpan:
     if not settings.redact:
         return span
     said = {name: getattr(span, name) for name in ("name", "input", "output", "error", "fields")}

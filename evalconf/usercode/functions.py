@@ -8,7 +8,7 @@ from typing import Any
 from evalconf.core.errors import UndecidedError
 from evalconf.usercode import isolation
 from evalconf.usercode.failures import Crashed, Late, Raised
-from evalconf.usercode.hosts import Call, Host, ThisProcess
+from evalconf.usercode.hosts import Host, Invocation, ThisProcess
 from evalconf.usercode.loading import Code, read_code
 from evalconf.usercode.values import Parameters, keywords_for
 
@@ -73,7 +73,7 @@ class Functions:
         """
         keywords = keywords_for(self._parameters[reference], len(arguments), offered or {})
         host = self._here if reference in self._added else self._worker or self._here
-        answer = await host.submit(Call(reference, arguments, keywords, seconds, traced))
+        answer = await host.submit(Invocation(reference, arguments, keywords, seconds, traced))
         return _value(answer, reference, seconds)
 
     async def run(
@@ -85,7 +85,7 @@ class Functions:
         keywords: Mapping[str, Any] | None = None,
     ) -> Any:
         """Call any object of this process, such as a method. Its value comes back as it is."""
-        call = Call(function, arguments, dict(keywords or {}), seconds)
+        call = Invocation(function, arguments, dict(keywords or {}), seconds)
         return _value(await self._here.submit(call), label, seconds)
 
     async def close(self) -> None:

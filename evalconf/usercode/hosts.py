@@ -22,7 +22,7 @@ _GRACE_SECONDS = 0.5
 _LOOK_SECONDS = 0.1
 
 
-class Call(NamedTuple):
+class Invocation(NamedTuple):
     function: Any  # a loaded reference, or in this process any callable
     arguments: tuple[Any, ...]
     keywords: dict[str, Any]
@@ -31,7 +31,7 @@ class Call(NamedTuple):
 
 
 class _Flight(NamedTuple):
-    call: Call
+    call: Invocation
     answer: asyncio.Future[Any]
     sent: float
 
@@ -40,7 +40,7 @@ class Host(ABC):
     def __init__(self) -> None:
         self._flights: dict[int, _Flight] = {}
         self._suspects: deque[_Flight] | None = None
-        self._queued: list[tuple[Call, asyncio.Future[Any]]] = []  # until no suspect is left
+        self._queued: list[tuple[Invocation, asyncio.Future[Any]]] = []  # until no suspect is left
         self._numbers = count()
         self._heard = 0.0
         self._watching = False
@@ -52,7 +52,7 @@ class Host(ABC):
     async def close(self) -> None: ...
 
     @abstractmethod
-    def _send(self, number: int, call: Call) -> None: ...
+    def _send(self, number: int, call: Invocation) -> None: ...
 
     @abstractmethod
     def _thaw(self) -> None:
@@ -61,7 +61,7 @@ class Host(ABC):
     def _is_starting(self) -> bool:
         return False
 
-    def submit(self, call: Call) -> asyncio.Future[Any]:
+    def submit(self, call: Invocation) -> asyncio.Future[Any]:
         answer = asyncio.get_running_loop().create_future()
         if self._suspects is None:
             self._start(call, answer)
@@ -69,7 +69,7 @@ class Host(ABC):
             self._queued.append((call, answer))
         return answer
 
-    def _start(self, call: Call, answer: asyncio.Future[Any]) -> None:
+    def _start(self, call: Invocation, answer: asyncio.Future[Any]) -> None:
         number = next(self._numbers)
         self._send(number, call)
         self._flights[number] = _Flight(call, answer, time.monotonic())
@@ -146,7 +146,7 @@ class ThisProcess(Host):
     def _new_threads(self) -> Threads:
         return Threads(lambda: self._loop or users_loop.get())
 
-    def _send(self, number: int, call: Call) -> None:
+    def _send(self, number: int, call: Invocation) -> None:
         named = isinstance(call.function, str)
         function = self._functions[call.function] if named else call.function
         answer = partial(self._post, asyncio.get_running_loop(), number)

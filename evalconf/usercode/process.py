@@ -16,10 +16,10 @@ from typing import Any
 
 from evalconf.core.errors import InputError
 from evalconf.usercode.failures import Crashed, Late, Raised
-from evalconf.usercode.hosts import Call, Host
+from evalconf.usercode.hosts import Host, Invocation
 from evalconf.usercode.loading import Code
 from evalconf.usercode.values import Parameters
-from evalconf.usercode.wire import Kept, pack, unpack
+from evalconf.usercode.wire import KeptList, pack, unpack
 
 _PROGRAM = """\
 import sys
@@ -75,11 +75,11 @@ class _Process:
             return value
         for number, kept in enumerate(self.kept):
             if len(kept) == len(value) and all(map(operator.is_, kept, value)):
-                return Kept(number)
+                return KeptList(number)
         if len(self.kept) == _MOST_KEPT:
             return value
         self.kept.append(list(value))
-        return Kept(len(self.kept) - 1, value)
+        return KeptList(len(self.kept) - 1, value)
 
     def kill(self) -> int:
         """With the programs that it started, which would keep the command's pipes open."""
@@ -97,7 +97,7 @@ class WorkerProcess(Host):
         self._loop: asyncio.AbstractEventLoop | None = None  # which listens to the process
         self._loading = 0
         self._loaded: Any = None  # the answer to the last load
-        self._held: list[tuple[int, Call]] = []  # until all is loaded
+        self._held: list[tuple[int, Invocation]] = []  # until all is loaded
         self._gave_up = False
 
     def load(self, code: Code) -> Parameters:
@@ -153,7 +153,7 @@ class WorkerProcess(Host):
     def _is_starting(self) -> bool:
         return self._loading > 0
 
-    def _send(self, number: int, call: Call) -> None:
+    def _send(self, number: int, call: Invocation) -> None:
         process = self._started()
         if self._loop is None:
             self._loop = asyncio.get_running_loop()

@@ -52,7 +52,7 @@ def keywords_for(parameters: Parameters, filled: int, offered: Mapping[str, Any]
     }
 
 
-class Record(dict[str, Any]):
+class DottedDict(dict[str, Any]):
     """Lets a function read `chunk["text"]` or `chunk.text`."""
 
     def __getattr__(self, name: str) -> Any:

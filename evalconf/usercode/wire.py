@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 _HEADER_BYTES = 8
 
 
-class Kept(NamedTuple):
+class KeptList(NamedTuple):
     """Stands for a long list, such as a fixture's chunks, which travels only the first time."""
 
     number: int

@@ -19,7 +19,7 @@ from evalconf.usercode.loops import run_through_exits
 from evalconf.usercode.threads import Job, Threads
 from evalconf.usercode.tracing import traced
 from evalconf.usercode.values import parameters_of, plain
-from evalconf.usercode.wire import Kept, pack, unpack
+from evalconf.usercode.wire import KeptList, pack, unpack
 
 _PR_SET_PDEATHSIG = 1
 
@@ -82,7 +82,7 @@ class _Worker:
         self._threads.submit(Job(function, arguments, keywords, seconds, plain, answer))
 
     def _whole(self, value: Any) -> Any:
-        if type(value) is not Kept:
+        if type(value) is not KeptList:
             return value
         if value.items is not None:
             self._kept[value.number] = value.items

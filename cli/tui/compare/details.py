@@ -20,7 +20,7 @@ from ..text import (
     BAD,
     GOOD,
     MUTED,
-    Part,
+    Piece,
     fitted,
     grade_lines,
     joined,
@@ -55,10 +55,10 @@ def blind_row(loaded: Loaded, index: int) -> Content:
     return line("✎ " if case_id in loaded.preferences.chosen else "  ", one_line(case_id))
 
 
-def sides(old: Result, new: Result) -> list[tuple[Part, Part]]:
+def sides(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
     """The title and the text of each side, with the grades that differ."""
     texts = side_by_side(old.text or "", new.text or "")
-    shown: list[tuple[Part, Part]] = []
+    shown: list[tuple[Piece, Piece]] = []
     for name, result, text in zip(("Before", "After"), (old, new), texts, strict=True):
         output = text if None not in (old.output, new.output) else _plain(result)
         moved = {n: g for n, g in result.grades.items() if old.grades.get(n) != new.grades.get(n)}
@@ -67,11 +67,11 @@ def sides(old: Result, new: Result) -> list[tuple[Part, Part]]:
     return shown
 
 
-def paths(old: Result, new: Result) -> list[tuple[Part, Part]]:
+def paths(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
     """The title and the steps of each side, from the one at which they part."""
     if not (parting := parting_of(old, new)):
         return [("", "")] * 2
-    shown: list[tuple[Part, Part]] = []
+    shown: list[tuple[Piece, Piece]] = []
     for name, entry, result in zip(("Before", "After"), parting, (old, new), strict=True):
         if entry and result.output:
             steps = conversation(result.output.steps, result.grades, start=entry.number - 1)
@@ -81,7 +81,7 @@ def paths(old: Result, new: Result) -> list[tuple[Part, Part]]:
     return shown
 
 
-def blind_sides(left: Result, right: Result) -> list[tuple[Part, Part]]:
+def blind_sides(left: Result, right: Result) -> list[tuple[Piece, Piece]]:
     texts = side_by_side(left.text or "", right.text or "")
     named = zip(("Left", "Right"), texts, strict=True)
     return [(name, text or literal("(empty)", MUTED)) for name, text in named]

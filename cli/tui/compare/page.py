@@ -27,7 +27,7 @@ from ..widgets.dialogs import Pick, Viewer
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
 from ..widgets.rows import Rows
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 from . import details
 from .loading import Loaded, load_pair
 from .verdicts import verdict_table
@@ -75,10 +75,10 @@ class ComparePage(Page):
         with Container(classes="split"):
             yield self._rows
             yield Reader(
-                Columns([Panel("left")], [Panel("right")], always=True),
-                Columns([Panel("old-path", hang=MARGIN)], [Panel("new-path", hang=MARGIN)]),
-                Panel("input", "Input"),
-                Panel("facts", "What differs between the runs"),
+                Columns([TextPanel("left")], [TextPanel("right")], always=True),
+                Columns([TextPanel("old-path", hang=MARGIN)], [TextPanel("new-path", hang=MARGIN)]),
+                TextPanel("input", "Input"),
+                TextPanel("facts", "What differs between the runs"),
             )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:

@@ -8,7 +8,7 @@ from evalconf.comparison import score_wording, wording
 from evalconf.comparison.values import Comparison, Row
 from evalconf.stats.scores import ScoreRow
 
-from ..text import BAD, GOOD, MUTED, Part, aligned, fitted, joined, literal
+from ..text import BAD, GOOD, MUTED, Piece, aligned, fitted, joined, literal
 
 _LOOKS = {"better": ("▲ ", GOOD), "worse": ("▼ ", BAD)}
 # The columns, half of a bar's width, and the room for a name where it is cut. The widest first.
@@ -36,7 +36,7 @@ def _score_lines(comparison: Comparison, width: int) -> list[Content]:
         return []
     for kept in (range(9), (0, 2, 3, 6, 7), (0, 6)):
         header = [literal(score_wording.COLUMNS[at], MUTED) for at in kept]
-        table: list[list[Part]] = [
+        table: list[list[Piece]] = [
             [*(score_wording.cells(row)[at] for at in kept), _verdict(row)] for row in rows
         ]
         lines = aligned([[*header, ""], *table], right=range(1, len(kept)))
@@ -50,7 +50,7 @@ def _lines(
 ) -> list[Content]:
     rows = comparison.rate_rows
     scale = max([0.05, *(abs(end) for row in rows if row.table.n for end in row.table.interval)])
-    header: list[Part] = ["", *(wording.COLUMNS[at] for at in kept)]
+    header: list[Piece] = ["", *(wording.COLUMNS[at] for at in kept)]
     table = [[*header, f"{'worse':{half}}0{'better':>{half}}", ""]]
     for row in rows:
         cells = wording.cells(comparison, row)

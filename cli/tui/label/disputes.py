@@ -14,7 +14,7 @@ from ..widgets.dialogs import Ask
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
 from ..widgets.rows import Rows
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 from .drafts import DraftsPage, label_text
 
 
@@ -39,8 +39,11 @@ class DisputesPage(DraftsPage):
         with Container(classes="split"):
             yield self._rows
             yield Reader(
-                Panel("labels", "Labels"),
-                Columns([Panel("draft", "Draft")], [Panel("seen", "What the judge sees with it")]),
+                TextPanel("labels", "Labels"),
+                Columns(
+                    [TextPanel("draft", "Draft")],
+                    [TextPanel("seen", "What the judge sees with it")],
+                ),
             )
 
     def show_work(self, work: Workload) -> None:

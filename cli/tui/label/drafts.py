@@ -13,7 +13,7 @@ from evalconf.core.errors import EvalconfError, UndecidedError
 
 from ..page import Page
 from ..shell import Deed
-from ..text import MUTED, WARN, Part, joined, line, literal, outcome_word, with_citations
+from ..text import MUTED, WARN, Piece, joined, line, literal, outcome_word, with_citations
 from ..widgets.dialogs import Pick
 
 
@@ -108,5 +108,5 @@ class DraftsPage(Page):
         self.ask(Pick("Judge", judges, current=self.work.judge if self.work else None), choose)
 
 
-def label_text(label: Label) -> Part:
+def label_text(label: Label) -> Piece:
     return joined([outcome_word(label.verdict), label.reason], "  ")

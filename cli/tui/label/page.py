@@ -9,11 +9,11 @@ from textual.binding import Binding, BindingType
 from evalconf.app.labelling import Draft, Label, Workload, set_label
 from evalconf.core.text import plural
 
-from ..text import MUTED, WARN, Part, dotted, joined, literal, progress
+from ..text import MUTED, WARN, Piece, dotted, joined, literal, progress
 from ..widgets.dialogs import Ask, Confirm
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 from .drafts import DraftsPage, label_text
 
 
@@ -39,8 +39,10 @@ class LabelPage(DraftsPage):
         yield Line(id="needs", classes="status")
         yield Line(id="question")
         yield Reader(
-            Panel("label", "Label"),
-            Columns([Panel("draft", "Draft")], [Panel("seen", "What the judge sees with it")]),
+            TextPanel("label", "Label"),
+            Columns(
+                [TextPanel("draft", "Draft")], [TextPanel("seen", "What the judge sees with it")]
+            ),
         )
 
     def reload(self) -> None:
@@ -115,7 +117,7 @@ def _own(work: Workload, draft: Draft) -> Label | None:
     return next((label for label in labels if label and label.verdict), None)
 
 
-def _standing(work: Workload, draft: Draft) -> Part:
+def _standing(work: Workload, draft: Draft) -> Piece:
     if own := _own(work, draft):
         is_older = own.is_outdated(work.settings.question)
         older = f"It answered an older question: {own.question}" * is_older
@@ -125,7 +127,7 @@ def _standing(work: Workload, draft: Draft) -> Part:
     return ""
 
 
-def _warning(work: Workload, draft: Draft, verdict: str) -> Part:
+def _warning(work: Workload, draft: Draft, verdict: str) -> Piece:
     is_sealed = draft.pile == "sealed"
     if (own := _own(work, draft)) and own.verdict != verdict:
         void = "It is in the sealed pile, so the change voids the judge's calibration."

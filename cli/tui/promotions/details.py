@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from textual.content import Content
 
-from evalconf.app.gate import Answers, Evaluation, Event, Sanity, Stage
+from evalconf.app.gate import Answers, Event, Sanity, SearchComparison, Stage
 from evalconf.retrieval.hits import Hit
 
 from ..text import (
@@ -13,7 +13,7 @@ from ..text import (
     GOOD,
     MUTED,
     WARN,
-    Part,
+    Piece,
     aligned,
     joined,
     line,
@@ -33,7 +33,7 @@ def stage_title(name: str, stage: Stage | None) -> Content:
 
 
 def stage_text(stage: Stage, width: float) -> Content:
-    rows: list[Sequence[Part]] = [("", "", "active", "candidate", "limit")]
+    rows: list[Sequence[Piece]] = [("", "", "active", "candidate", "limit")]
     for one in stage.figures:
         mark = sign("pass" if one.holds else "fail") if one.limit else ""
         rows.append((mark, one.name, one.active, one.candidate, literal(one.limit, MUTED)))
@@ -44,7 +44,7 @@ def stage_text(stage: Stage, width: float) -> Content:
     return joined([header.stylize(MUTED), *lines, *reasons, *stage.notes[:_MOST_LISTED]], "\n")
 
 
-def _stacked(row: Sequence[Part]) -> Content:
+def _stacked(row: Sequence[Piece]) -> Content:
     mark, name, active, candidate, limit = row
     values = joined([active, candidate], " → ")
     return line(mark or " ", "  ", joined([name, limit], "  "), "\n     ", values)
@@ -53,7 +53,7 @@ def _stacked(row: Sequence[Part]) -> Content:
 def sources_text(sanity: Sanity) -> Content:
     """Those that block first, then those that moved."""
     sources = sorted(sanity.sources, key=lambda s: (not s.blocks, s.before == s.after, s.name))
-    rows: list[Sequence[Part]] = [("", "source", "active", "candidate", "")]
+    rows: list[Sequence[Piece]] = [("", "source", "active", "candidate", "")]
     for one in sources[:_MOST_LISTED]:
         counts = ("–" if count is None else f"{count:,}" for count in (one.before, one.after))
         remark = literal(one.error or "; ".join(one.warnings), WARN)
@@ -62,7 +62,7 @@ def sources_text(sanity: Sanity) -> Content:
     return joined([header.stylize(MUTED), *lines, _rest(len(sources))], "\n")
 
 
-def questions_text(evaluation: Evaluation, width: float) -> Content:
+def questions_text(evaluation: SearchComparison, width: float) -> Content:
     groups = (("▼ lost", BAD, evaluation.lost), ("▲ gained", GOOD, evaluation.gained))
     blocks = []
     for kind, style, questions in (*groups, ("· missed", MUTED, evaluation.missed)):

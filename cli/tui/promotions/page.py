@@ -31,7 +31,7 @@ from ..widgets.dialogs import Ask, Confirm, Pick
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
 from ..widgets.rows import Rows
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 from . import details
 
 _STATES = {
@@ -68,8 +68,10 @@ class PromotionsPage(Page):
         with Container(classes="split"):
             yield self._rows
             yield Reader(
-                *map(Panel, ("standing", "sanity", "eval", "suite", "broken", "questions")),
-                Columns([Panel("sources", "Chunks by source")], [Panel("history", "History")]),
+                *map(TextPanel, ("standing", "sanity", "eval", "suite", "broken", "questions")),
+                Columns(
+                    [TextPanel("sources", "Chunks by source")], [TextPanel("history", "History")]
+                ),
             )
 
     @property

@@ -18,12 +18,12 @@ from evalconf.stats.tallied import rate_of
 from evalconf.stats.wording import rate_cells
 
 from ..page import Page
-from ..text import ACCENT, MUTED, WARN, Part, aligned, joined, labelled, line, literal, sign
+from ..text import ACCENT, MUTED, WARN, Piece, aligned, joined, labelled, line, literal, sign
 from ..widgets.dialogs import Ask, Pick
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
 from ..widgets.rows import Rows
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 from .order import COST, View, orders
 
 _MOST_RUNS = 300
@@ -69,8 +69,8 @@ class RunsPage(Page):
         yield Line(id="header", classes="status")
         yield self._rows
         yield Reader(
-            Columns([Panel("rates")], [Panel("facts", "Pins and calls")]),
-            Panel("breakdowns", "Classes and fields"),
+            Columns([TextPanel("rates")], [TextPanel("facts", "Pins and calls")]),
+            TextPanel("breakdowns", "Classes and fields"),
         )
 
     def on_mount(self) -> None:
@@ -112,7 +112,7 @@ class RunsPage(Page):
         self._rows.show(lines[1:], cursor)
         self.show_current()
 
-    def _cells(self, run: Run) -> tuple[Part, ...]:
+    def _cells(self, run: Run) -> tuple[Piece, ...]:
         earlier, marks = self._earlier[run.id], marks_of(run)
         if run.status != "finished":
             state = "running" if self.archive.is_going_on(run) else "stopped"

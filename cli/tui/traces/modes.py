@@ -18,12 +18,12 @@ from evalconf.traces.clustering import Clustered
 from evalconf.traces.modes import Mode
 
 from ..notes import NotingPage
-from ..text import ACCENT, MUTED, WARN, Part, aligned, joined, line, literal
+from ..text import ACCENT, MUTED, WARN, Piece, aligned, joined, line, literal
 from ..widgets.dialogs import Ask, Confirm, Pick, PickSeveral
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
 from ..widgets.rows import Rows
-from ..widgets.sheet import Panel
+from ..widgets.sheet import TextPanel
 
 _FIXED, _UNMEASURED = "\0fixed", "\0unmeasured"
 
@@ -48,7 +48,7 @@ class ModesPage(NotingPage):
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
         yield self._rows
-        yield Reader(Panel("notes", "Notes"))
+        yield Reader(TextPanel("notes", "Notes"))
 
     def reload(self) -> None:
         self.notebook = Notebook(self.project)
@@ -60,7 +60,7 @@ class ModesPage(NotingPage):
         has_ungrouped = bool(table.ungrouped or table.ungrouped_cases)
         if not (table.rows or has_ungrouped):
             return self.show_empty("No fault has been noted yet.", "evalconf tui --page traces")
-        rows: list[tuple[Part, ...]] = [
+        rows: list[tuple[Piece, ...]] = [
             (
                 row.mode.name + " *" * bool(row.mode.proposed_by),
                 *rate_cells(row.share),

@@ -30,7 +30,7 @@ from ..text import (
 from ..widgets.dialogs import Confirm, Pick
 from ..widgets.lines import Line
 from ..widgets.reader import Reader
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 
 
 class TracesPage(NotingPage):
@@ -62,8 +62,8 @@ class TracesPage(NotingPage):
     def body(self) -> ComposeResult:
         yield Line(id="status", classes="status")
         yield Line(id="aim", classes="status")
-        written = Panel("notes", "Notes"), Panel("draft", "Draft"), Panel("sent")
-        given = Panel("input", "Input"), Panel("retrieved", "Retrieved")
+        written = TextPanel("notes", "Notes"), TextPanel("draft", "Draft"), TextPanel("sent")
+        given = TextPanel("input", "Input"), TextPanel("retrieved", "Retrieved")
         yield Reader(Columns(written, given), conversation_panel())
 
     def on_mount(self) -> None:

@@ -31,20 +31,24 @@ from ..text import (
     sign,
     with_citations,
 )
-from ..widgets.sheet import Columns, Panel
+from ..widgets.sheet import Columns, TextPanel
 
 OFFENDING = f"bold underline {BAD} on $error-muted"
 _GIST = 36
 
 
 def layout() -> Columns:
-    found = Panel("output", "Output"), Panel("checks", "Checks"), Panel("notes", "Notes")
+    found = (
+        TextPanel("output", "Output"),
+        TextPanel("checks", "Checks"),
+        TextPanel("notes", "Notes"),
+    )
     return Columns(
         [*found, conversation_panel()],
         [
-            Panel("input", "Input"),
-            Panel("missed", "Missed by the search"),
-            Panel("retrieved", "Retrieved"),
+            TextPanel("input", "Input"),
+            TextPanel("missed", "Missed by the search"),
+            TextPanel("retrieved", "Retrieved"),
         ],
     )
 

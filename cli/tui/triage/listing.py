@@ -62,7 +62,7 @@ class Filter:
         return " · ".join(filter(None, parts))
 
 
-class Listing:
+class CaseListing:
     """Either these ids, or every case of some standings."""
 
     def __init__(self, results: Results, group: str, ids: list[str] | None = None) -> None:

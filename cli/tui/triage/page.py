@@ -20,7 +20,7 @@ from ..widgets.reader import Reader
 from ..widgets.rows import Rows
 from . import details, filters, slices
 from .case import CasePage
-from .listing import Filter, Listing
+from .listing import CaseListing, Filter
 
 
 class TriagePage(CasePage):
@@ -44,7 +44,7 @@ class TriagePage(CasePage):
         super().__init__()
         self.run: Run | None = None
         self._filter = Filter()
-        self._listing: Listing | None = None
+        self._listing: CaseListing | None = None
         self._rows = Rows(moved=self.show_from_top)
 
     def body(self) -> ComposeResult:
@@ -85,13 +85,13 @@ class TriagePage(CasePage):
         wanted = subjects.case or (self.case_id)
         if self.run is None or run.id != self.run.id:
             self._filter, self.reruns, wanted = Filter(), {}, subjects.case
-            if run.status != "running" and not Listing(
+            if run.status != "running" and not CaseListing(
                 self.archive.results(run), self._filter.group
             ):
                 self._filter = Filter("all cases")
         if (
             wanted
-            and Listing(self.archive.results(run), self._filter.group).index_of(wanted) is None
+            and CaseListing(self.archive.results(run), self._filter.group).index_of(wanted) is None
         ):
             self._filter = Filter("all cases") if subjects.case else self._filter
         self.run, self.notebook = run, Notebook(self.project)
@@ -102,7 +102,7 @@ class TriagePage(CasePage):
     def _still_failing(self, run: Run) -> str | None:
         """The case in view, if the other run lists it too."""
         case_id = self.case_id or ""
-        listing = Listing(self.archive.results(run), Filter().group)
+        listing = CaseListing(self.archive.results(run), Filter().group)
         return None if listing.index_of(case_id) is None else case_id
 
     def refresh_decisions(self) -> None:
@@ -125,7 +125,7 @@ class TriagePage(CasePage):
         def show(ids: list[str] | None) -> None:
             self._filter, self._listing = (
                 chosen,
-                Listing(self.archive.results(run), chosen.group, ids),
+                CaseListing(self.archive.results(run), chosen.group, ids),
             )
             cursor = self._listing.index_of(wanted) if wanted else None
             if cursor is None:  # the case in view is not kept

@@ -10,7 +10,7 @@ from evalconf.core.text import excerpt
 from evalconf.reports.slices import SLICE_HEADERS, Slices, sliced
 
 from ..page import Page
-from ..text import MUTED, Part, aligned, fitted, line, literal
+from ..text import MUTED, Piece, aligned, fitted, line, literal
 from ..widgets.dialogs import Pick
 
 Narrow = Callable[[tuple[str, str]], object]
@@ -55,7 +55,7 @@ def _show(page: Page, narrow: Narrow, found: Slices) -> None:
     room = min(page.app.size.width - _MARGINS, _WIDEST)
     name_width = max(12, min(_LONGEST_VALUE, room - _FIGURES_WIDTH))
     values: list[str] = []
-    table: list[list[Part]] = [[title.removeprefix(">") for title in SLICE_HEADERS]]
+    table: list[list[Piece]] = [[title.removeprefix(">") for title in SLICE_HEADERS]]
     for one in found.slices[:_MOST_SLICES]:
         (value, *figures), *others = one.rows()
         table.append([literal(cell, "bold") for cell in (excerpt(value, name_width), *figures)])

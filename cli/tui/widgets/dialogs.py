@@ -13,7 +13,7 @@ from textual.widgets import Button, Input
 
 from evalconf.core.text import printable
 
-from ..text import MUTED, Part, joined, line, literal, one_line
+from ..text import MUTED, Piece, joined, line, literal, one_line
 from .lines import Line
 from .rows import Rows
 
@@ -42,7 +42,7 @@ class Dialog(ModalScreen[Answer | None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", "Cancel")]
     KEYS = "enter save · esc cancel"
 
-    def __init__(self, title: str, text: Part = "") -> None:
+    def __init__(self, title: str, text: Piece = "") -> None:
         super().__init__()
         self._title, self._text = title, line(text)
 
@@ -74,7 +74,7 @@ class Ask(Dialog[str]):
     """One line of text. With `required`, an empty one is refused in those words."""
 
     def __init__(
-        self, title: str, text: Part = "", *, value: str = "", hint: str = "", required: str = ""
+        self, title: str, text: Piece = "", *, value: str = "", hint: str = "", required: str = ""
     ) -> None:
         super().__init__(title, text)
         self._input = Field(value, hint)
@@ -100,7 +100,7 @@ class Confirm(Dialog[bool]):
     KEYS = "y yes · n or esc cancel"
     AUTO_FOCUS = "#no"  # so that a stray enter changes nothing
 
-    def __init__(self, title: str, text: Part, verb: str = "Yes") -> None:
+    def __init__(self, title: str, text: Piece, verb: str = "Yes") -> None:
         super().__init__(title, text)
         self._verb = verb
 
@@ -129,8 +129,8 @@ class Chooser(Dialog[Answer]):
     def __init__(
         self,
         title: str,
-        options: Mapping[str, Part],
-        text: Part = "",
+        options: Mapping[str, Piece],
+        text: Piece = "",
         *,
         current: str | None = None,
         new: str = "",
@@ -197,7 +197,7 @@ class PickSeveral(Chooser[list[str]]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab", "mark", "Mark")]
     KEYS = "↑↓ move · tab mark · enter pick · esc cancel"
 
-    def __init__(self, title: str, options: Mapping[str, Part]) -> None:
+    def __init__(self, title: str, options: Mapping[str, Piece]) -> None:
         super().__init__(title, options)
         self._marked: set[str] = set()
 

@@ -8,7 +8,7 @@ from textual.widgets import Input
 
 from evalconf.app.review import Filing
 
-from ..text import Part
+from ..text import Piece
 from .dialogs import Chooser, Field
 from .rows import Rows
 
@@ -20,7 +20,7 @@ class FilingDialog(Chooser[Filing]):
     MOST_ROWS = 5
 
     def __init__(
-        self, title: str, modes: Mapping[str, Part], *, current: str, note: str, typed: str
+        self, title: str, modes: Mapping[str, Piece], *, current: str, note: str, typed: str
     ) -> None:
         super().__init__(title, modes, current=current, new="new mode")
         self._note = note

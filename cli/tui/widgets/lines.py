@@ -3,16 +3,16 @@
 from textual.content import Content
 from textual.widgets import Static
 
-from ..text import ACCENT, Part, line, literal
+from ..text import ACCENT, Piece, line, literal
 
 
 class Line(Static):
     """It takes no room while it is empty."""
 
-    def __init__(self, text: Part = "", *, id: str | None = None, classes: str = "") -> None:
+    def __init__(self, text: Piece = "", *, id: str | None = None, classes: str = "") -> None:
         super().__init__(line(text), id=id, classes=classes, markup=False)
 
-    def show(self, text: Part, title: Part | None = None) -> None:
+    def show(self, text: Piece, title: Piece | None = None) -> None:
         content = line(text)
         if title is not None:
             self.border_title = line(title)

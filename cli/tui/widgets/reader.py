@@ -14,8 +14,8 @@ from textual.selection import Selection
 from textual.strip import Strip
 from textual.style import Style
 
-from ..text import Part
-from .sheet import Columns, Panel, Sheet, Slice, panels_of
+from ..text import Piece
+from .sheet import Columns, PanelRow, Sheet, TextPanel, panels_of
 
 
 class Reader(ScrollView, can_focus=False):
@@ -25,13 +25,13 @@ class Reader(ScrollView, can_focus=False):
     # A scroll bar that comes and goes would change the width. It is blank while all fits.
     DEFAULT_CSS = "Reader { overflow: hidden scroll; }"
 
-    def __init__(self, *parts: Panel | Columns) -> None:
+    def __init__(self, *parts: TextPanel | Columns) -> None:
         super().__init__()
         self.panels = {panel.id: panel for panel in panels_of(parts)}
         self._parts = parts
         self._sheets: dict[tuple[int, bool, bool], Sheet] = {}
 
-    def show(self, id: str, text: Part, title: Part | None = None) -> None:
+    def show(self, id: str, text: Piece, title: Piece | None = None) -> None:
         panel = self.panels[id]
         before = panel.content
         panel.show(text, title)
@@ -103,7 +103,7 @@ class Reader(ScrollView, can_focus=False):
             strips.append(strip.crop(*crop.column_span))
         return strips
 
-    def _with_selection(self, one: Slice, selection: Selection | None) -> Content:
+    def _with_selection(self, one: PanelRow, selection: Selection | None) -> Content:
         span = selection.get_span(one.start.y) if selection and not one.is_frame else None
         if span is None:
             return one.text
@@ -132,7 +132,7 @@ class Reader(ScrollView, can_focus=False):
             self.screen.selections = {self: Selection(*self._laid_out().panel_around(offset.y))}
 
 
-def _located(one: Slice) -> Iterator[Strip]:
+def _located(one: PanelRow) -> Iterator[Strip]:
     """Each cell of the frame counts as the nearest end of the text."""
 
     def at(offset: Offset, text: str) -> Strip:

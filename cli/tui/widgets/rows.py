@@ -15,7 +15,7 @@ from textual.visual import Visual
 
 from ..text import fitted, literal
 
-Draw = Callable[[int], Content]
+DrawRow = Callable[[int], Content]
 _STRIPS_KEPT = 1000
 
 
@@ -39,10 +39,10 @@ class Rows(ScrollView, can_focus=True):
         self._moved = moved
         self.border_title = literal(title)
         self.count = self.cursor = 0
-        self._draw: Draw = lambda _: Content()
+        self._draw: DrawRow = lambda _: Content()
         self._strips: dict[tuple[int, int, Style], Strip] = {}
 
-    def fill(self, count: int, draw: Draw, cursor: int | None = None) -> None:
+    def fill(self, count: int, draw: DrawRow, cursor: int | None = None) -> None:
         """`draw` gives one line for an index. The cursor stays, unless one is given."""
         self.count, self._draw = count, draw
         self.redraw()

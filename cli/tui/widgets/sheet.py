@@ -7,19 +7,19 @@ from typing import NamedTuple
 from textual.content import Content
 from textual.geometry import Offset
 
-from ..text import Part, clipped, line
+from ..text import Piece, clipped, line
 
 _FRAME_WIDTH = 4
 
 
-class Panel:
+class TextPanel:
     """Text under a title. It takes no room while it is empty."""
 
     def __init__(self, id: str, title: str = "", hang: int = 0) -> None:
         """`hang` is the width of a margin that each line starts with, and wraps beside."""
         self.id, self.title, self.content, self.hang = id, line(title), Content(), hang
 
-    def show(self, text: Part, title: Part | None = None) -> None:
+    def show(self, text: Piece, title: Piece | None = None) -> None:
         """A very long text is cut, and says so."""
         self.content = line(text) if self.hang else clipped(line(text))
         self.title = self.title if title is None else line(title)
@@ -29,12 +29,12 @@ class Panel:
 class Columns:
     """Two stacks of panels, side by side on a wide screen or `always`."""
 
-    left: Sequence[Panel]
-    right: Sequence[Panel]
+    left: Sequence[TextPanel]
+    right: Sequence[TextPanel]
     always: bool = False
 
 
-class Slice(NamedTuple):
+class PanelRow(NamedTuple):
     """One row of one panel: text between two pieces of frame."""
 
     before: str
@@ -48,9 +48,9 @@ class Sheet:
     """`rows` are what is drawn. `lines` are the texts unwrapped, which a selection counts in."""
 
     def __init__(
-        self, parts: Sequence[Panel | Columns], width: int, *, wide: bool, boxed: bool
+        self, parts: Sequence[TextPanel | Columns], width: int, *, wide: bool, boxed: bool
     ) -> None:
-        self.rows: list[Sequence[Slice]] = []
+        self.rows: list[Sequence[PanelRow]] = []
         self.lines: list[str] = []
         self._panel_starts: list[int] = []
         self._boxed = boxed
@@ -68,10 +68,10 @@ class Sheet:
         last = min(start for start in (*self._panel_starts, len(self.lines)) if start > y) - 1
         return Offset(0, first), Offset(len(self.lines[last]), last)
 
-    def _filler(self, frame: str) -> Slice:
+    def _filler(self, frame: str) -> PanelRow:
         """A row with no text, which a selection counts as the end of the text so far."""
         end = Offset(len(self.lines[-1]), len(self.lines) - 1) if self.lines else Offset()
-        return Slice(frame, Content(), "", end, is_frame=True)
+        return PanelRow(frame, Content(), "", end, is_frame=True)
 
     def _add_side_by_side(self, columns: Columns, width: int) -> None:
         halves = (columns.left, width // 2), (columns.right, width - width // 2)
@@ -81,10 +81,10 @@ class Sheet:
             *(rows + [gap] * (height - len(rows)) for rows, gap in stacks), strict=True
         )
 
-    def _stack(self, panels: Sequence[Panel], width: int) -> list[Slice]:
+    def _stack(self, panels: Sequence[TextPanel], width: int) -> list[PanelRow]:
         return [row for panel in panels if panel.content for row in self._framed(panel, width)]
 
-    def _framed(self, panel: Panel, width: int) -> list[Slice]:
+    def _framed(self, panel: TextPanel, width: int) -> list[PanelRow]:
         self._panel_starts.append(len(self.lines))
         rows = [self._top(panel.title, width)]
         before, after = ("│ ", " │") if self._boxed else (" ", " ")
@@ -94,21 +94,21 @@ class Sheet:
             for indent, text in _wrapped(whole, room, panel.hang):
                 x = max(x, whole.plain.find(text.plain, x))  # past the spaces that a break drops
                 start, gap = Offset(x, len(self.lines)), room - indent - text.cell_length
-                rows.append(Slice(before + " " * indent, text, " " * gap + after, start))
+                rows.append(PanelRow(before + " " * indent, text, " " * gap + after, start))
                 x += len(text)
             self.lines.append(whole.plain)
         if self._boxed:
             rows.append(self._filler(f"╰{'─' * (width - 2)}╯"))
         return rows
 
-    def _top(self, title: Content, width: int) -> Slice:
+    def _top(self, title: Content, width: int) -> PanelRow:
         before, after = ("╭─", "─╮") if self._boxed else ("─", "─")
         room = width - len(before) - len(after)
         if title:
             title = title.first_line.truncate(room - 2, ellipsis=True).stylize("bold")
             title = title.pad(1 if self._boxed else 0, 1)
         after = "─" * (room - title.cell_length) + after
-        return Slice(before, title, after, Offset(0, len(self.lines)), is_frame=True)
+        return PanelRow(before, title, after, Offset(0, len(self.lines)), is_frame=True)
 
 
 def _wrapped(whole: Content, room: int, hang: int) -> list[tuple[int, Content]]:
@@ -119,6 +119,8 @@ def _wrapped(whole: Content, room: int, hang: int) -> list[tuple[int, Content]]:
     return [(0, whole[:hang] + first), *((hang, text) for text in rest)]
 
 
-def panels_of(parts: Sequence[Panel | Columns]) -> list[Panel]:
-    stacks = ([part] if isinstance(part, Panel) else [*part.left, *part.right] for part in parts)
+def panels_of(parts: Sequence[TextPanel | Columns]) -> list[TextPanel]:
+    stacks = (
+        [part] if isinstance(part, TextPanel) else [*part.left, *part.right] for part in parts
+    )
     return [panel for stack in stacks for panel in stack]

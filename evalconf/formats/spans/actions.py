@@ -14,22 +14,22 @@ from evalconf.core.steps import Message, Retrieval, Step, ToolCall
 from evalconf.formats.messages import read_passages
 from evalconf.formats.messages.values import first_of, plain
 from evalconf.formats.spans.payloads import QUESTION_KEYS, arguments, decoded, said, tool_result
-from evalconf.formats.spans.span import Span
+from evalconf.formats.spans.span import TraceSpan
 from evalconf.formats.spans.threads import Thread
 
 _DOCUMENT_KEYS = ("documents", "output", "outputs", "results", "nodes", "docs", "result")
 
 
 @dataclass
-class Action:
+class TimedStep:
     when: tuple[int, int]
     step: Step
     call_id: str | None = None
 
 
 def read_actions(
-    spans: Sequence[Span], threads: Sequence[Thread], main: Thread | None, unread: list[str]
-) -> list[Action]:
+    spans: Sequence[TraceSpan], threads: Sequence[Thread], main: Thread | None, unread: list[str]
+) -> list[TimedStep]:
     """In the order in which they happened."""
     actions = [action for thread in threads for action in _asked_for(thread, thread is main)]
     actions.sort(key=lambda action: action.when)
@@ -37,9 +37,9 @@ def read_actions(
     for span in spans:
         try:
             if span.kind == "retrieval" and span.output is not None:
-                actions.append(Action((span.turn, span.start), _retrieval(span)))
+                actions.append(TimedStep((span.turn, span.start), _retrieval(span)))
             elif span.kind == "tool":
-                run = Action((span.turn, span.start), _tool_call(span), span.call_id)
+                run = TimedStep((span.turn, span.start), _tool_call(span), span.call_id)
                 if (at := _find(run, not_run, by_name=True)) is None:
                     actions.append(run)
                 else:
@@ -51,12 +51,12 @@ def read_actions(
 
 
 def with_actions(
-    steps: Sequence[Step], call_ids: dict[int, str], actions: Sequence[Action]
+    steps: Sequence[Step], call_ids: dict[int, str], actions: Sequence[TimedStep]
 ) -> list[Step]:
     """Goes backwards, because earlier turns of the history may hold the same calls."""
     merged = list(steps)
     places = [at for at in reversed(range(len(steps))) if isinstance(steps[at], ToolCall)]
-    listed = [Action((0, 0), steps[at], call_ids.get(at)) for at in places]
+    listed = [TimedStep((0, 0), steps[at], call_ids.get(at)) for at in places]
     before: dict[int, list[Step]] = {}
     cursor = len(steps) - _is_reply(steps, len(steps) - 1)
     for action in reversed(actions):
@@ -74,24 +74,24 @@ def _is_reply(steps: Sequence[Step], at: int) -> bool:
     return at >= 0 and isinstance(step := steps[at], Message) and step.role == "assistant"
 
 
-def _asked_for(thread: Thread, is_main: bool) -> Iterator[Action]:
+def _asked_for(thread: Thread, is_main: bool) -> Iterator[TimedStep]:
     whole = thread.conversation
     answered = [
-        Action((0, 0), whole.steps[at], whole.call_ids.get(at))
+        TimedStep((0, 0), whole.steps[at], whole.call_ids.get(at))
         for at in range(0 if is_main else len(whole.steps))
         if isinstance(whole.steps[at], ToolCall)
     ]
     for call, reply in thread.replies:
         has_calls = any(isinstance(step, ToolCall) for step in reply.steps)
         for at, step in enumerate(reply.steps):
-            action = Action((call.turn, call.start), step, reply.call_ids.get(at))
+            action = TimedStep((call.turn, call.start), step, reply.call_ids.get(at))
             if (found := _find(action, answered, by_name=False)) is not None:
                 action.step = answered.pop(found).step
             if isinstance(step, ToolCall) or (is_main and has_calls):
                 yield action
 
 
-def _find(wanted: Action, among: Sequence[Action], *, by_name: bool) -> int | None:
+def _find(wanted: TimedStep, among: Sequence[TimedStep], *, by_name: bool) -> int | None:
     """The first that is the same call: by its id, else by its arguments, else by its name."""
     if not isinstance(call := wanted.step, ToolCall):
         return None
@@ -116,7 +116,7 @@ def _joined(call: Step, again: Step) -> Step:
     return ToolCall(call.name, call.arguments or again.arguments, result, call.error or again.error)
 
 
-def _tool_call(span: Span) -> ToolCall:
+def _tool_call(span: TraceSpan) -> ToolCall:
     given, (result, failed) = arguments(span.input), tool_result(span.output)
     if given is not None and not isinstance(given, dict):
         given = {"input": given}
@@ -124,7 +124,7 @@ def _tool_call(span: Span) -> ToolCall:
     return ToolCall(span.name, plain(given or {}), plain(result), failed or span.error is not None)
 
 
-def _retrieval(span: Span) -> Retrieval:
+def _retrieval(span: TraceSpan) -> Retrieval:
     found: Any = decoded(span.output)
     if isinstance(found, dict) and (inner := first_of(found, _DOCUMENT_KEYS)) is not None:
         found = inner

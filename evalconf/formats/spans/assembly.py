@@ -15,7 +15,7 @@ from evalconf.formats.messages import clean, last_text
 from evalconf.formats.messages.conversation import Conversation
 from evalconf.formats.spans.actions import read_actions, with_actions
 from evalconf.formats.spans.payloads import ANSWER_KEYS, QUESTION_KEYS, arguments, decoded, said
-from evalconf.formats.spans.span import SECOND, Span
+from evalconf.formats.spans.span import SECOND, TraceSpan
 from evalconf.formats.spans.threads import Thread, read_threads
 
 
@@ -25,7 +25,7 @@ class Assembled(NamedTuple):
     steps: list[Step]
     start: int
     seconds: float | None
-    calls: list[Span]  # to models
+    calls: list[TraceSpan]  # to models
     tokens_in: int | None
     tokens_out: int | None
     error: str | None  # why the application as a whole failed
@@ -40,7 +40,7 @@ class Assembled(NamedTuple):
 
 
 class _Tree:
-    def __init__(self, spans: Iterable[Span]) -> None:
+    def __init__(self, spans: Iterable[TraceSpan]) -> None:
         ordered = sorted(_with_events(spans), key=lambda span: (span.turn, span.start))
         self.by_id = {span.id: span for span in ordered}
         for span in ordered:
@@ -52,7 +52,7 @@ class _Tree:
             if is_same and outer.input and not (inner.input or inner.output):
                 self.by_id[inner.id] = replace(inner, kind="other")
 
-    def ancestors(self, span: Span) -> Iterator[Span]:
+    def ancestors(self, span: TraceSpan) -> Iterator[TraceSpan]:
         """The nearest first."""
         seen = {span.id}
         while span.parent in self.by_id and span.parent not in seen:
@@ -60,7 +60,7 @@ class _Tree:
             seen.add(span.id)
             yield span
 
-    def _count_once(self, span: Span) -> None:
+    def _count_once(self, span: TraceSpan) -> None:
         """Two libraries that trace the same call put one span inside the other."""
         if span.kind == "tool":
             outer = self.by_id.get(span.parent)
@@ -79,7 +79,7 @@ class _Tree:
                 self.by_id[outer.id] = counted
 
 
-def assemble(spans: Iterable[Span]) -> Assembled:
+def assemble(spans: Iterable[TraceSpan]) -> Assembled:
     tree, unread = _Tree(spans), list[str]()
     spans = list(tree.by_id.values())
     calls = [span for span in spans if span.kind == "model"]
@@ -119,9 +119,9 @@ def assemble(spans: Iterable[Span]) -> Assembled:
     )
 
 
-def _with_events(spans: Iterable[Span]) -> Iterator[Span]:
+def _with_events(spans: Iterable[TraceSpan]) -> Iterator[TraceSpan]:
     """Messages that came as log records go into their call, or stand for it until it comes."""
-    own: dict[str, Span] = {}
+    own: dict[str, TraceSpan] = {}
     events = defaultdict(list)
     for span in spans:
         if span.kind == "event":
@@ -131,7 +131,9 @@ def _with_events(spans: Iterable[Span]) -> Iterator[Span]:
     for parent, listed in events.items():
         listed.sort(key=lambda event: event.start)
         first, last = listed[0], listed[-1]
-        call = own.get(parent) or Span(first.trace, parent, "", "model", "", first.start, last.end)
+        call = own.get(parent) or TraceSpan(
+            first.trace, parent, "", "model", "", first.start, last.end
+        )
         taken = [event.input for event in listed if event.input]
         asked = taken[0] if len(taken) == 1 else [one for many in taken for one in as_list(many)]
         reply = next((event.output for event in listed if event.output), None)
@@ -139,7 +141,7 @@ def _with_events(spans: Iterable[Span]) -> Iterator[Span]:
     return iter(own.values())
 
 
-def _outer_spans(tree: _Tree, threads: list[Thread]) -> list[Span]:
+def _outer_spans(tree: _Tree, threads: list[Thread]) -> list[TraceSpan]:
     """The spans that enclose all the work, the outermost first. They speak for the application."""
     inner = [call for thread in threads for call in (thread.replies[0][0], thread.last_call)]
     if not inner:
@@ -152,7 +154,7 @@ def _outer_spans(tree: _Tree, threads: list[Thread]) -> list[Span]:
     return [s for s in tree.ancestors(inner[-1]) if s.id in shared and s.kind == "other"][::-1]
 
 
-def _answer(span: Span, threads: list[Thread]) -> str | None:
+def _answer(span: TraceSpan, threads: list[Thread]) -> str | None:
     """A model's JSON that the application passes on is the answer whole, not one of its fields."""
     given = decoded(span.output)
     same = (t.answer for t in threads if t.answer and decoded(t.answer) == given)
@@ -169,7 +171,7 @@ def _main_thread(tree: _Tree, threads: list[Thread], answer: str | None) -> Thre
     return max(reversed(threads), key=fit, default=None)
 
 
-def _whole(outer: list[Span], side: str) -> str | None:
+def _whole(outer: list[TraceSpan], side: str) -> str | None:
     """As JSON, where an input or an output is structured and holds no messages."""
     values = (arguments(getattr(span, side)) for span in outer)
     found = next((v for v in values if isinstance(v, dict) and v and "messages" not in v), None)
@@ -177,7 +179,7 @@ def _whole(outer: list[Span], side: str) -> str | None:
 
 
 def _outer_conversation(
-    outer: list[Span], question: str | None, answer: str | None
+    outer: list[TraceSpan], question: str | None, answer: str | None
 ) -> Conversation:
     """Where no model call was traced, an agent's own input and output may hold the messages."""
     for span in outer:
@@ -191,7 +193,7 @@ def _outer_conversation(
     return Conversation([pair for pair in (("user", question), ("assistant", answer)) if pair[1]])
 
 
-def _fields(spans: list[Span], outer: list[Span]) -> dict[str, Any]:
+def _fields(spans: list[TraceSpan], outer: list[TraceSpan]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for span in reversed(spans):
         fields |= span.fields

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from evalconf.core.fields import as_list, assign, lookup
 from evalconf.formats.messages.values import first_of, parsed
 from evalconf.formats.spans.span import (
-    Kind,
-    Span,
+    SpanKind,
+    TraceSpan,
     content_id,
     count,
     kind_named,
@@ -18,7 +18,7 @@ from evalconf.formats.spans.span import (
 )
 
 Attributes = Mapping[str, Any]
-Event = tuple[str, Attributes]
+SpanEvent = tuple[str, Attributes]
 
 _KIND_KEYS = (
     "openinference.span.kind", "langfuse.observation.type", "gen_ai.operation.name",
@@ -74,11 +74,11 @@ class OtelSpan(NamedTuple):
     start: int
     end: int
     attributes: Attributes
-    events: Sequence[Event]
+    events: Sequence[SpanEvent]
     error: str | None
 
 
-def read_span(span: OtelSpan) -> Span:
+def read_span(span: OtelSpan) -> TraceSpan:
     attributes = dict(span.attributes)
     for _, own in span.events:  # the current conventions may also put content into an event
         attributes |= {key: own[key] for key in own if key.startswith(("gen_ai.", "exception."))}
@@ -90,7 +90,7 @@ def read_span(span: OtelSpan) -> Span:
         side: count(first_of(attributes, keys)) for side, keys in _TOKEN_KEYS.items()
     }
     named = first_of(attributes, (*_TOOL_NAME_KEYS, "traceloop.entity.name"))
-    return Span(
+    return TraceSpan(
         span.trace,
         span.id,
         span.parent,
@@ -110,7 +110,7 @@ def read_span(span: OtelSpan) -> Span:
 
 def read_log(
     trace: str, span: str, time: int, name: str, attributes: Attributes, body: Any
-) -> Span | None:
+) -> TraceSpan | None:
     """None for a log record that holds no message of a span."""
     name, body = name or str(attributes.get("event.name")), parsed(body)
     own = body if isinstance(body, dict) else {"content": body}
@@ -118,10 +118,10 @@ def read_log(
     if not (trace and span and name.startswith("gen_ai.") and (taken or given)):
         return None
     own_id = content_id([span, time, name, taken, given])
-    return Span(trace, own_id, span, "event", name, time, time, taken, given)
+    return TraceSpan(trace, own_id, span, "event", name, time, time, taken, given)
 
 
-def _kind(attributes: Attributes) -> Kind:
+def _kind(attributes: Attributes) -> SpanKind:
     names = [attributes[key] for key in _KIND_KEYS if key in attributes]
     if kind := next((kind for kind in map(kind_named, names) if kind != "other"), None):
         return kind
@@ -133,7 +133,9 @@ def _kind(attributes: Attributes) -> Kind:
     return "model" if first_of(attributes, marks) else "other"
 
 
-def _content(kind: Kind, attributes: Attributes, events: Sequence[Event]) -> tuple[Any, Any]:
+def _content(
+    kind: SpanKind, attributes: Attributes, events: Sequence[SpanEvent]
+) -> tuple[Any, Any]:
     """What the span took, and what it gave."""
     if any("embed" in str(attributes.get(key)).lower() for key in _KIND_KEYS):
         return None, None
@@ -160,7 +162,7 @@ def _vercel_reply(attributes: Attributes) -> list[Any]:
     return [{"role": "assistant", "content": text, "tool_calls": calls}] if text or calls else []
 
 
-def _event_messages(events: Iterable[Event]) -> tuple[Any, Any]:
+def _event_messages(events: Iterable[SpanEvent]) -> tuple[Any, Any]:
     asked, replied = [], []
     for name, body in events:
         if role := _MESSAGE_EVENT.fullmatch(name):

@@ -15,14 +15,14 @@ from evalconf.core.errors import InputError, UndecidedError
 from evalconf.formats.files import reading, shown
 from evalconf.formats.records import TABLE_SUFFIXES, read_records
 from evalconf.formats.spans import langfuse, langsmith, otlp, protobuf, providers
-from evalconf.formats.spans.span import Span
+from evalconf.formats.spans.span import TraceSpan
 
-Row = dict[str, Any]
+SpanFields = dict[str, Any]
 
 
 class Format(NamedTuple):
-    recognises: Callable[[Row], bool]
-    read: Callable[[Row], Iterator[Span]]
+    recognises: Callable[[SpanFields], bool]
+    read: Callable[[SpanFields], Iterator[TraceSpan]]
 
 
 FORMATS = {
@@ -38,7 +38,7 @@ _COLUMNS = ("id", "input", "output", "inputs", "outputs", "request", "response",
 _HEAD_EVENTS = 1000
 
 
-def format_of(path: Path, is_plain: Callable[[Row], bool]) -> str | None:
+def format_of(path: Path, is_plain: Callable[[SpanFields], bool]) -> str | None:
     """By its first row. None for a plain file, and for one that only its reader can explain."""
     if path.suffix.lower() in _PROTOBUF_SUFFIXES:
         return "otlp"
@@ -51,7 +51,7 @@ def format_of(path: Path, is_plain: Callable[[Row], bool]) -> str | None:
     return None
 
 
-def read_file(path: Path, format_name: str) -> Iterator[Span]:
+def read_file(path: Path, format_name: str) -> Iterator[TraceSpan]:
     place = shown(path)
     try:
         if format_name == "otlp" and path.suffix.lower() not in (".json", ".jsonl", ".ndjson"):
@@ -70,7 +70,7 @@ def read_file(path: Path, format_name: str) -> Iterator[Span]:
         raise InputError(f"{place}: nested deeper than the limit of {limits.NESTING}") from None
 
 
-def read_export(body: bytes, *, is_json: bool) -> list[Span]:
+def read_export(body: bytes, *, is_json: bool) -> list[TraceSpan]:
     """The body of a request to take OTLP."""
     try:
         if not is_json:

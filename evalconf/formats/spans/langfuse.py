@@ -11,7 +11,7 @@ from evalconf.core.errors import UndecidedError
 from evalconf.formats.messages.values import first_of, parsed
 from evalconf.formats.spans.span import (
     SECOND,
-    Span,
+    TraceSpan,
     kind_named,
     known,
     nanoseconds,
@@ -29,7 +29,7 @@ def recognises(row: dict[str, Any]) -> bool:
     return bool(is_trace or _is_observation(row) or isinstance(row.get("observations"), list))
 
 
-def read(row: dict[str, Any]) -> Iterator[Span]:
+def read(row: dict[str, Any]) -> Iterator[TraceSpan]:
     if _is_observation(row):
         yield _observation(row, "")
         return
@@ -49,13 +49,13 @@ def _is_observation(row: dict[str, Any]) -> bool:
     return has_start and "type" in row and ("traceId" in row or "trace_id" in row)
 
 
-def _trace(trace: dict[str, Any], trace_id: str) -> Span:
+def _trace(trace: dict[str, Any], trace_id: str) -> TraceSpan:
     metadata, start = parsed(trace.get("metadata")), nanoseconds(trace.get("timestamp"))
     if isinstance(metadata, dict):
         metadata = {key: value for key, value in metadata.items() if key not in _SDK_METADATA}
     latency = trace.get("latency")
     is_timed = start and isinstance(latency, int | float) and 0 < latency < 86_400
-    return Span(
+    return TraceSpan(
         trace_id,
         "trace",
         name=str(trace.get("name") or ""),
@@ -73,13 +73,13 @@ def _trace(trace: dict[str, Any], trace_id: str) -> Span:
     )
 
 
-def _observation(row: dict[str, Any], trace_id: str) -> Span:
+def _observation(row: dict[str, Any], trace_id: str) -> TraceSpan:
     trace_id = text_or_none(first_of(row, ("traceId", "trace_id"))) or trace_id
     if not (trace_id and row.get("id")):
         raise UndecidedError("an observation needs an id and a traceId")
     failure = first_of(row, ("statusMessage", "status_message")) or ""
     usages = (row.get(key) for key in ("usageDetails", "usage_details", "usage"))
-    span = Span(
+    span = TraceSpan(
         trace_id,
         str(row["id"]),
         str(first_of(row, ("parentObservationId", "parent_observation_id")) or "trace"),

@@ -6,7 +6,14 @@ from typing import Any
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, lookup
 from evalconf.formats.messages.values import first_of, parsed
-from evalconf.formats.spans.span import Span, kind_named, known, nanoseconds, text_or_none, tokens
+from evalconf.formats.spans.span import (
+    TraceSpan,
+    kind_named,
+    known,
+    nanoseconds,
+    text_or_none,
+    tokens,
+)
 
 _SDK_METADATA = ("ls_", "lc_", "LANGSMITH_", "LANGCHAIN_", "langgraph_", "usage_metadata")
 _USAGES = (
@@ -19,7 +26,7 @@ def recognises(row: dict[str, Any]) -> bool:
     return "run_type" in row and ("inputs" in row or "trace_id" in row)
 
 
-def read(run: dict[str, Any], trace: str = "", parent: str = "") -> Iterator[Span]:
+def read(run: dict[str, Any], trace: str = "", parent: str = "") -> Iterator[TraceSpan]:
     if not (own_id := text_or_none(run.get("id"))):
         raise UndecidedError("a run needs an id")
     parent = str(run.get("parent_run_id") or parent)
@@ -29,7 +36,7 @@ def read(run: dict[str, Any], trace: str = "", parent: str = "") -> Iterator[Spa
     taken, given = parsed(run.get("inputs")) or None, parsed(run.get("outputs")) or None
     if run.get("run_type") == "embedding":
         taken = given = None
-    yield Span(
+    yield TraceSpan(
         trace,
         own_id,
         parent,

@@ -10,7 +10,7 @@ from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, lookup
 from evalconf.formats.messages.values import first_of
 from evalconf.formats.spans.conventions import OtelSpan, read_log, read_span
-from evalconf.formats.spans.span import Span, nanoseconds
+from evalconf.formats.spans.span import TraceSpan, nanoseconds
 
 # From an export down to its spans or log records, in each spelling.
 PATHS = (
@@ -31,7 +31,7 @@ def recognises(row: dict[str, Any]) -> bool:
     return bool(is_export or is_span or lookup(row, "context.span_id"))
 
 
-def read(row: dict[str, Any]) -> Iterator[Span]:
+def read(row: dict[str, Any]) -> Iterator[TraceSpan]:
     """From an export, or from one of its spans or log records."""
     try:
         for record in _records(row):
@@ -51,7 +51,7 @@ def _records(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield row
 
 
-def _span(record: dict[str, Any]) -> Span:
+def _span(record: dict[str, Any]) -> TraceSpan:
     trace, own_id = _ids(record)
     if not (trace and own_id):
         raise UndecidedError("a span needs a traceId and a spanId")
@@ -72,7 +72,7 @@ def _span(record: dict[str, Any]) -> Span:
     )
 
 
-def _log(record: dict[str, Any]) -> Span | None:
+def _log(record: dict[str, Any]) -> TraceSpan | None:
     time = _time(record, "timeUnixNano", "time_unix_nano", "observedTimeUnixNano")
     name = str(first_of(record, ("eventName", "event_name")) or "")
     attributes, body = _attributes(record.get("attributes")), _value(record.get("body"))

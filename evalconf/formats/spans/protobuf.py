@@ -5,7 +5,7 @@ from typing import IO, Any
 
 from evalconf.core.errors import UndecidedError, missing_extra
 from evalconf.formats.spans.conventions import OtelSpan, read_log, read_span
-from evalconf.formats.spans.span import Span, nanoseconds
+from evalconf.formats.spans.span import TraceSpan, nanoseconds
 
 # An export has resources in field 1, which have scopes in 2, which have their records in 2.
 _PATH = (1, 2, 2)
@@ -15,7 +15,7 @@ _FIXED_BYTES = {1: 8, 5: 4}
 _FAILED = 2
 
 
-def read(file: IO[bytes], size: int) -> Iterator[Span]:
+def read(file: IO[bytes], size: int) -> Iterator[TraceSpan]:
     try:
         from google.protobuf.message import DecodeError
         from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
@@ -71,7 +71,7 @@ def _damaged(file: IO[bytes]) -> UndecidedError:
     return UndecidedError(f"this is not OTLP's protobuf, or is cut off (at byte {file.tell():,})")
 
 
-def _span(span: Any) -> Span:
+def _span(span: Any) -> TraceSpan:
     if not (span.trace_id and span.span_id):
         raise UndecidedError("a span needs a trace_id and a span_id")
     return read_span(
@@ -89,7 +89,7 @@ def _span(span: Any) -> Span:
     )
 
 
-def _log(log: Any) -> Span | None:
+def _log(log: Any) -> TraceSpan | None:
     ids = log.trace_id.hex(), log.span_id.hex()
     time = nanoseconds(log.time_unix_nano or log.observed_time_unix_nano)
     return read_log(*ids, time, log.event_name, _attributes(log.attributes), _value(log.body))

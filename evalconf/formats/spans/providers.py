@@ -10,7 +10,14 @@ from evalconf.core.fields import as_text, lookup
 from evalconf.formats.messages.conversation import Conversation
 from evalconf.formats.messages.values import first_of, parsed
 from evalconf.formats.spans.payloads import prompt_messages, reply_messages
-from evalconf.formats.spans.span import Span, content_id, known, nanoseconds, text_or_none, tokens
+from evalconf.formats.spans.span import (
+    TraceSpan,
+    content_id,
+    known,
+    nanoseconds,
+    text_or_none,
+    tokens,
+)
 from evalconf.formats.spans.threads import marks
 
 _REQUEST_KEYS = ("request", "request_body", "requestBody", "req", "body", "params", "input")
@@ -25,7 +32,7 @@ def recognises(row: dict[str, Any]) -> bool:
     return bool(_response(row) or (request and request is not row))
 
 
-def read(row: dict[str, Any]) -> Iterator[Span]:
+def read(row: dict[str, Any]) -> Iterator[TraceSpan]:
     """The span has no trace yet, unless the row names its conversation."""
     request, response = _request(row), _response(row)
     if not (request or response):
@@ -33,7 +40,7 @@ def read(row: dict[str, Any]) -> Iterator[Span]:
     failure = row.get("error") or lookup(_part(row, _RESPONSE_KEYS), "error")
     other = {} if response is row else {k: v for k, v in row.items() if k not in _READ_KEYS}
     noted = request.get("metadata")
-    yield Span(
+    yield TraceSpan(
         str(first_of(row, ("trace_id", "conversation_id")) or ""),
         content_id(row),
         kind="model",
@@ -87,7 +94,7 @@ class Link(NamedTuple):
     follows: tuple[str, ...]  # the likeliest first
 
 
-def link_of(span: Span) -> Link:
+def link_of(span: TraceSpan) -> Link:
     own_id = text_or_none(lookup(span.output, "id"))
     known_as, follows = [own_id] if own_id else [], [span.call_id] if span.call_id else []
     with suppress(UndecidedError):  # the trace will say that it could not be read

@@ -11,23 +11,23 @@ from evalconf.core.hashing import digest
 from evalconf.formats.messages.values import first_of, parsed
 
 # An event is one message of the model call that is its parent, sent apart from that call.
-Kind = Literal["model", "tool", "retrieval", "event", "other"]
+SpanKind = Literal["model", "tool", "retrieval", "event", "other"]
 
 SECOND = 10**9
 _LAST_TIME = 2**63
 
-_KINDS: dict[str, Kind] = {
+_KINDS: dict[str, SpanKind] = {
     "chat": "model", "text_completion": "model", "generate_content": "model", "llm": "model",
     "completion": "model", "generation": "model", "chat_model": "model", "execute_tool": "tool",
     "tool": "tool", "retrieval": "retrieval", "retrieve": "retrieval", "retriever": "retrieval",
 }  # fmt: skip
 
 
-class Span(Struct, frozen=True, omit_defaults=True):
+class TraceSpan(Struct, frozen=True, omit_defaults=True):
     trace: str
     id: str
     parent: str = ""
-    kind: Kind = "other"
+    kind: SpanKind = "other"
     name: str = ""
     start: int = 0  # nanoseconds since 1970, or 0 where it is not known
     end: int = 0
@@ -43,7 +43,7 @@ class Span(Struct, frozen=True, omit_defaults=True):
     fields: dict[str, Any] = {}  # what it says of the whole trace, such as the session
 
 
-def kind_named(name: Any) -> Kind:
+def kind_named(name: Any) -> SpanKind:
     return _KINDS.get(str(name).strip('"').lower(), "other")
 
 

@@ -9,7 +9,7 @@ from evalconf.core.hashing import canonical
 from evalconf.core.steps import Message, Step, ToolCall
 from evalconf.formats.messages.conversation import Conversation
 from evalconf.formats.spans.payloads import decoded, prompt_messages, reply_messages
-from evalconf.formats.spans.span import Span
+from evalconf.formats.spans.span import TraceSpan
 
 Mark = tuple[str, str]
 
@@ -18,10 +18,10 @@ Mark = tuple[str, str]
 class Thread:
     conversation: Conversation
     marks: list[Mark] = field(default_factory=list)
-    replies: list[tuple[Span, Conversation]] = field(default_factory=list)  # of each call
+    replies: list[tuple[TraceSpan, Conversation]] = field(default_factory=list)  # of each call
 
     @property
-    def last_call(self) -> Span:
+    def last_call(self) -> TraceSpan:
         return self.replies[-1][0]
 
     @property
@@ -48,7 +48,7 @@ def marks(steps: Sequence[Step]) -> list[Mark]:
     return found
 
 
-def read_threads(calls: Iterable[Span], unread: list[str]) -> list[Thread]:
+def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
     """The one that was added to last comes last. Adds to `unread` what is not understood."""
     threads: list[Thread] = []
     for call in calls:
@@ -72,7 +72,7 @@ def read_threads(calls: Iterable[Span], unread: list[str]) -> list[Thread]:
     return threads
 
 
-def _read(call: Span, side: str, unread: list[str]) -> tuple[list[object], Conversation]:
+def _read(call: TraceSpan, side: str, unread: list[str]) -> tuple[list[object], Conversation]:
     try:
         if side == "output":
             messages = reply_messages(call.output)

@@ -8,7 +8,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from evalconf.core.fields import as_list, as_text
-from evalconf.importers.promptfoo.javascript import Part, pattern_of
+from evalconf.importers.promptfoo.javascript import Remainder, pattern_of
 from evalconf.importers.promptfoo.nunjucks import printed
 from evalconf.importers.promptfoo.programs import check_code
 from evalconf.importers.promptfoo.source import UnconvertibleError
@@ -25,7 +25,7 @@ class Assertion(NamedTuple):
     negate: bool
     value: Any  # filled in
     threshold: float | None
-    part: Part
+    part: Remainder
     outputs: Outputs
 
     def refused(self, why: str) -> UnconvertibleError:
@@ -58,7 +58,7 @@ def of(one: Assertion) -> dict[str, str]:
 def _equals(one: Assertion) -> Check:
     if isinstance(one.value, dict | list):
         if one.negate and not one.part.of:  # what is no JSON fails there, negated or not
-            one = one._replace(part=Part("json"))
+            one = one._replace(part=Remainder("json"))
         return _on_text(one, "equals", one.value)
     if one.value is None:
         raise one.refused("has no value")

@@ -11,8 +11,8 @@ from msgspec import Struct
 from evalconf.core.fields import as_list, as_text
 from evalconf.importers.promptfoo.javascript import added_variables
 from evalconf.importers.promptfoo.nunjucks import LOADED, RENAMED, printed, printing_alike, rendered
-from evalconf.importers.promptfoo.prompts import Prompt, messages_of
-from evalconf.importers.promptfoo.source import Source, UnconvertibleError, mapping
+from evalconf.importers.promptfoo.prompts import PromptDraft, messages_of
+from evalconf.importers.promptfoo.source import PromptfooFiles, UnconvertibleError, mapping
 from evalconf.importers.promptfoo.tests import READ_FROM
 from evalconf.importers.promptfoo.variables import VariableReader, Variables
 
@@ -49,7 +49,7 @@ class Test(Struct):
 
 
 def tests_of(
-    source: Source, default: dict[str, Any], place: str, given: dict[str, Any]
+    source: PromptfooFiles, default: dict[str, Any], place: str, given: dict[str, Any]
 ) -> Iterator[Test]:
     for at, one in (("defaultTest", default), (place, given)):
         source.leave_unknown(at, one, (*_TEST_KEYS, READ_FROM))
@@ -100,7 +100,9 @@ def _scored_by(test: dict[str, Any], assertions: list[Any]) -> str | None:
     return "the test passes by a `threshold` on the mean score, and not by each assertion"
 
 
-def fitted(source: Source, prompts: list[Prompt], tests: list[Test]) -> list[Prompt]:
+def fitted(
+    source: PromptfooFiles, prompts: list[PromptDraft], tests: list[Test]
+) -> list[PromptDraft]:
     """The prompts that these tests can fill in. The tests get the fields that those need."""
     done = []
     for number, prompt in enumerate(prompts, 1):
@@ -116,7 +118,7 @@ def fitted(source: Source, prompts: list[Prompt], tests: list[Test]) -> list[Pro
     return [prompt.rewritten(alike) for prompt in done]
 
 
-def fill_in(source: Source, names: Iterable[str], tests: list[Test]) -> None:
+def fill_in(source: PromptfooFiles, names: Iterable[str], tests: list[Test]) -> None:
     """promptfoo leaves a missing variable blank, where a template here would fail."""
     stored = {str(test.options.get("storeOutputAs")) for test in tests}
     for name in sorted(names):
@@ -132,7 +134,7 @@ def fill_in(source: Source, names: Iterable[str], tests: list[Test]) -> None:
                 source.leave(test.place, f"has no value for `{name}`, which stays blank")
 
 
-def _scripted(prompt: Prompt, field: str, tests: list[Test]) -> Prompt:
+def _scripted(prompt: PromptDraft, field: str, tests: list[Test]) -> PromptDraft:
     built = [messages_of(rendered(prompt.script, test.variables)) for test in tests]
     for *before, last in built:
         if last["role"] != "user" or not isinstance(last["content"], str) or not before:
@@ -140,10 +142,12 @@ def _scripted(prompt: Prompt, field: str, tests: list[Test]) -> Prompt:
     for test, (*before, last) in zip(tests, built, strict=True):
         test.fields[field] = {"before": before, "last": last["content"]}
     asks = [{"role": "user", "content": f"{{{{ {field}.last }}}}"}]
-    return Prompt(prompt.label, asks, {field}, history=f"{field}.before")
+    return PromptDraft(prompt.label, asks, {field}, history=f"{field}.before")
 
 
-def _with_affixes(source: Source, prompts: list[Prompt], tests: list[Test]) -> list[Prompt]:
+def _with_affixes(
+    source: PromptfooFiles, prompts: list[PromptDraft], tests: list[Test]
+) -> list[PromptDraft]:
     affixed = [test for test in tests if test.options.get("prefix") or test.options.get("suffix")]
     if not affixed:
         return prompts
@@ -163,7 +167,7 @@ def _with_affixes(source: Source, prompts: list[Prompt], tests: list[Test]) -> l
     return [one._replace(messages=messages_of(str(one.text).join(around))) for one in prompts]
 
 
-def _asked(prompts: list[Prompt], test: Test) -> str:
+def _asked(prompts: list[PromptDraft], test: Test) -> str:
     """The request where all targets get the same, and else the variables that they are given."""
     if isinstance(query := test.variables.get("query"), str) and "context" in test.variables:
         return query

@@ -12,11 +12,11 @@ from evalconf.formats.yamlfile import dump_yaml
 from evalconf.importers.promptfoo.cases import Test, fill_in, fitted, tests_of
 from evalconf.importers.promptfoo.graders import Graders
 from evalconf.importers.promptfoo.nunjucks import RENAMED
-from evalconf.importers.promptfoo.prompts import Prompt, read_prompts
+from evalconf.importers.promptfoo.prompts import PromptDraft, read_prompts
 from evalconf.importers.promptfoo.providers import Models, entries
 from evalconf.importers.promptfoo.source import (
     FOLDER,
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     read_any,
     unique_name,
@@ -45,7 +45,7 @@ class Converted(NamedTuple):
 
 
 def convert(path: Path, root: Path) -> Converted:
-    config, source = _read_config(path), Source(path, root)
+    config, source = _read_config(path), PromptfooFiles(path, root)
     source.leave_unknown(path.name, config, _TAKEN)
     try:
         given = list(read_prompts(source, config.get("prompts") or "{{ prompt }}"))
@@ -55,7 +55,7 @@ def convert(path: Path, root: Path) -> Converted:
         raise InputError(f"{shown(path)}: {cause}") from None
     if not tests:
         raise InputError(f"{shown(path)}: no test could be converted", details=source.unconverted)
-    prompts: dict[str, Prompt] = {}
+    prompts: dict[str, PromptDraft] = {}
     for prompt in fitted(source, given, tests):
         prompts[unique_name(prompt.label, prompts)] = prompt
     targets = Targets(source, models := Models(source), providers)
@@ -96,7 +96,9 @@ def _read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def _tests(source: Source, config: dict[str, Any], prompts: list[Prompt]) -> list[Test]:
+def _tests(
+    source: PromptfooFiles, config: dict[str, Any], prompts: list[PromptDraft]
+) -> list[Test]:
     if not isinstance(default := source.resolved(config.get("defaultTest")) or {}, dict):
         raise UnconvertibleError("`defaultTest` must be a mapping, like a test")
     as_typed = {new: old for old, new in RENAMED.items()}

@@ -10,11 +10,11 @@ import orjson
 from evalconf.importers.promptfoo.javascript import reply_path
 from evalconf.importers.promptfoo.nunjucks import as_jinja, names_in
 from evalconf.importers.promptfoo.programs import function_code, literal, prompt_code
-from evalconf.importers.promptfoo.prompts import Prompt, with_texts
-from evalconf.importers.promptfoo.providers import Entry, headers_of, without_secret
+from evalconf.importers.promptfoo.prompts import PromptDraft, with_texts
+from evalconf.importers.promptfoo.providers import ProviderEntry, headers_of, without_secret
 from evalconf.importers.promptfoo.source import (
     ENVIRONMENT,
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     mapping,
     with_variables,
@@ -28,7 +28,7 @@ _NOT_READ = ("request", "transformRequest", "auth", "tls")
 _ONLY_PROMPT = re.compile(r"\{\{\s*prompt\s*(\|\s*tojson\s*)?\}\}")
 
 
-def spelled_out(entry: Entry) -> Entry:
+def spelled_out(entry: ProviderEntry) -> ProviderEntry:
     """`llama` is llama.cpp's server, which completes the prompt as it stands."""
     if str(entry.get("id")).partition(":")[0] != "llama":
         return entry
@@ -39,12 +39,12 @@ def spelled_out(entry: Entry) -> Entry:
     return {"label": "llama"} | entry | {"id": "http", "config": config}
 
 
-def is_endpoint(entry: Entry) -> bool:
+def is_endpoint(entry: ProviderEntry) -> bool:
     return bool(re.fullmatch(r"https?(:.*)?|\{\{\s*env\..*", str(entry.get("id"))))
 
 
 class Endpoint:
-    def __init__(self, source: Source, entry: Entry, place: str) -> None:
+    def __init__(self, source: PromptfooFiles, entry: ProviderEntry, place: str) -> None:
         self._source, self._place = source, place
         self._config = config = mapping(entry.get("config"))
         for key in config.keys() & _NOT_READ:
@@ -69,7 +69,7 @@ class Endpoint:
         sends_json = self._method in ("POST", "PUT") and isinstance(self._body, dict | list)
         return sends_json and "{{" not in fixed and not ENVIRONMENT.search(str(self._body))
 
-    def settings(self, prompt: Prompt) -> dict[str, Any]:
+    def settings(self, prompt: PromptDraft) -> dict[str, Any]:
         source, url = self._source, self._url
         if query := {name: with_variables(value) for name, value in self._query.items()}:
             url += ("&" if "?" in url else "?") + urlencode(query, safe="${}")
@@ -84,7 +84,7 @@ class Endpoint:
         }
         return {key: value for key, value in settings.items() if value is not None}
 
-    def code(self, prompt: Prompt) -> str:
+    def code(self, prompt: PromptDraft) -> str:
         """Of a Python target that makes the request."""
         source, place = self._source, self._place
         request = {
@@ -109,7 +109,7 @@ class Endpoint:
         return function_code("def NAME(case)", *lines, f"request = {literal(request)}", sent)
 
 
-def _filled(text: str, prompt: Prompt) -> Any:
+def _filled(text: str, prompt: PromptDraft) -> Any:
     """A text of the body, with the prompt's template where it names `prompt`."""
     text = as_jinja(text)
     if "prompt" not in names_in(text):

@@ -10,13 +10,20 @@ from evalconf.config.checks import CheckSettings
 from evalconf.core.fields import as_list, lookup
 from evalconf.importers.promptfoo.assertions import CHECKS, Assertion, Check
 from evalconf.importers.promptfoo.cases import Test
-from evalconf.importers.promptfoo.javascript import Part, part_of
-from evalconf.importers.promptfoo.judged import ASKED, JUDGES, VALUE, Judge, instructions, judge_of
+from evalconf.importers.promptfoo.javascript import Remainder, part_of
+from evalconf.importers.promptfoo.judged import (
+    ASKED,
+    JUDGES,
+    VALUE,
+    JudgeDraft,
+    instructions,
+    judge_of,
+)
 from evalconf.importers.promptfoo.nunjucks import rendered
 from evalconf.importers.promptfoo.programs import Module, assertion_code
 from evalconf.importers.promptfoo.providers import Models, entries
 from evalconf.importers.promptfoo.source import (
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     is_reference,
     mapping,
@@ -33,12 +40,14 @@ _WITH_THRESHOLD = ("latency", "cost", "similar", "similar:cosine", "levenshtein"
 
 class _Grader(NamedTuple):
     name: str
-    made: Check | Judge
+    made: Check | JudgeDraft
     model: str | None = None
 
 
 class Graders:
-    def __init__(self, source: Source, models: Models, outputs: Outputs, config: Any) -> None:
+    def __init__(
+        self, source: PromptfooFiles, models: Models, outputs: Outputs, config: Any
+    ) -> None:
         """`config` is the whole of promptfoo's, in which a `$ref` starts."""
         self.checks: dict[str, dict[str, Any]] = {}
         self.judges: dict[str, dict[str, Any]] = {}
@@ -65,10 +74,10 @@ class Graders:
             self.kept += 1
             for grader in graders:
                 name, made = self._define(grader, found["checks"] + found["judge"]), grader.made
-                found["judge" if isinstance(made, Judge) else "checks"].append(name)
+                found["judge" if isinstance(made, JudgeDraft) else "checks"].append(name)
                 if made.value is not None:
                     found["expect"][name] = made.value
-                if isinstance(made, Judge) and ASKED in made.sees:
+                if isinstance(made, JudgeDraft) and ASKED in made.sees:
                     found["expect"]["asked"] = test.asked
         return {field: value for field, value in found.items() if value}
 
@@ -141,7 +150,7 @@ class Graders:
 
     def _python(self, one: Assertion, given: dict[str, Any]) -> Check:
         parsed = set(self._outputs.are_parsed)
-        if one.part.is_trimmed or (len(parsed) > 1 and one.part == Part()):
+        if one.part.is_trimmed or (len(parsed) > 1 and one.part == Remainder()):
             raise one.refused("would be given another output than in promptfoo")
         path = one.part.of or ("json" if True in parsed else None)
         settings = given.get("config"), one.threshold, self._outputs.prompt
@@ -193,7 +202,7 @@ class Graders:
         if name in self._defined:
             return name
         self._defined[name] = meaning
-        if isinstance(made, Judge):
+        if isinstance(made, JudgeDraft):
             self._prompts[prompt := f"judges/{made.prompt}/prompt.txt"] = made.text
             sees = [f"expect.{name}" if path == VALUE else path for path in made.sees]
             self.judges[name] = {"model": grader.model, "prompt": prompt, "sees": sees}
@@ -207,9 +216,9 @@ class Graders:
         return name
 
 
-def _try_out(one: Assertion, made: Check | Judge) -> None:
+def _try_out(one: Assertion, made: Check | JudgeDraft) -> None:
     """So that a wrong value is told now, and not by a run."""
-    if isinstance(made, Judge) or made.code:
+    if isinstance(made, JudgeDraft) or made.code:
         return
     try:
         valid(CheckSettings, made.settings | ({} if made.value is None else {"from": "expect"}))

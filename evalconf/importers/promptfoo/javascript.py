@@ -22,20 +22,20 @@ _TOKEN = re.compile(r"\\k<\w+>|\\.|\[\^?(?:\\.|[^\]\\])*\]|\$", re.DOTALL)
 Steps = list[str | int]
 
 
-class Part(NamedTuple):
+class Remainder(NamedTuple):
     """What a chain of transforms leaves of the output."""
 
     of: str | None = None  # None for all of it
     is_trimmed: bool = False
 
 
-def part_of(transforms: list[object], *, calls_tools: bool) -> Part:
+def part_of(transforms: list[object], *, calls_tools: bool) -> Remainder:
     """Where a model calls tools, promptfoo's output is the calls, in their vendor's shape."""
     steps = [step for code in transforms for step in _steps(str(code), "output")]
     path: Steps
     match [step for step in steps if step != _TRIM]:
         case []:
-            return Part(None, is_trimmed=bool(steps))
+            return Remainder(None, is_trimmed=bool(steps))
         case ["JSON.parse()", *rest]:
             path = ["json", *rest]
         case (
@@ -54,7 +54,7 @@ def part_of(transforms: list[object], *, calls_tools: bool) -> Part:
             path = ["json", *rest]
     if _PARSE in path:
         raise _not_a_path(transforms[-1])
-    return Part(_written(path), steps[-1] == _TRIM)
+    return Remainder(_written(path), steps[-1] == _TRIM)
 
 
 def _in_call(steps: Steps) -> Steps:

@@ -65,14 +65,14 @@ JUDGES = {
 }
 
 
-class Judge(NamedTuple):
+class JudgeDraft(NamedTuple):
     prompt: str  # its name
     text: str
     sees: list[str]
     value: str | None
 
 
-def judge_of(one: Assertion, fields: dict[str, Any], instructed: str | None) -> Judge:
+def judge_of(one: Assertion, fields: dict[str, Any], instructed: str | None) -> JudgeDraft:
     name, sees = ("instructions", [VALUE]) if instructed else JUDGES[one.kind]
     if one.part.of not in (None, "json", "text"):
         raise one.refused("would see the whole output, and not what its `transform` leaves")
@@ -83,7 +83,7 @@ def judge_of(one: Assertion, fields: dict[str, Any], instructed: str | None) -> 
     text = _OWN[name] + _REPLY if name in _OWN else usual_prompt(name, sees)
     if any(one.outputs.tools) and "steps" not in sees:
         sees = [*sees, "steps"]  # promptfoo's output would be the calls
-    return Judge(name, text, sees, instructed or (_value(one) if VALUE in sees else None))
+    return JudgeDraft(name, text, sees, instructed or (_value(one) if VALUE in sees else None))
 
 
 def instructions(one: Assertion, rubric_prompt: Any, variables: dict[str, Any]) -> str:

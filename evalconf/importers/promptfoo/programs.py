@@ -10,11 +10,11 @@ from textwrap import dedent, indent
 from typing import Any
 
 from evalconf.formats.files import read_text
-from evalconf.importers.promptfoo.prompts import Prompt
-from evalconf.importers.promptfoo.providers import Entry
+from evalconf.importers.promptfoo.prompts import PromptDraft
+from evalconf.importers.promptfoo.providers import ProviderEntry
 from evalconf.importers.promptfoo.source import (
     FOLDER,
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     is_reference,
     mapping,
@@ -41,7 +41,7 @@ PROMPTFOO = (Path(__file__).resolve().parent / {way_back!r}).resolve()  # its pr
 class Module:
     """A Python file of the new project."""
 
-    def __init__(self, source: Source, name: str) -> None:
+    def __init__(self, source: PromptfooFiles, name: str) -> None:
         self._path = f"{FOLDER}/{name}.py"
         self._head = _HEAD.format(name=name, way_back=source.way_back.as_posix())
         self._functions: dict[str, str] = {}
@@ -67,12 +67,14 @@ class Module:
         }
 
 
-def is_program(entry: Entry) -> bool:
+def is_program(entry: ProviderEntry) -> bool:
     name = str(entry.get("id"))
     return name == "echo" or name.startswith("exec:") or bool(_PYTHON_FILE.fullmatch(name))
 
 
-def provider_code(source: Source, entry: Entry, place: str, prompt: Prompt) -> tuple[str, bool]:
+def provider_code(
+    source: PromptfooFiles, entry: ProviderEntry, place: str, prompt: PromptDraft
+) -> tuple[str, bool]:
     """A target's function, and whether it seems to report its tool calls."""
     name, config = str(entry["id"]), mapping(entry.get("config"))
     lines = [f"prompt = {prompt_code(prompt)}"]
@@ -100,7 +102,11 @@ def provider_code(source: Source, entry: Entry, place: str, prompt: Prompt) -> t
 
 
 def assertion_code(
-    source: Source, value: str, config: Any, threshold: float | None, prompt: Prompt | None
+    source: PromptfooFiles,
+    value: str,
+    config: Any,
+    threshold: float | None,
+    prompt: PromptDraft | None,
 ) -> str:
     if is_reference(value) or re.fullmatch(r"\S+\.py(:[\w.]+)?", value):
         loaded, _, text = _loaded(source, value, "get_assert")
@@ -129,7 +135,7 @@ def check_code(*lines: str) -> str:
     return function_code("def NAME(output, case)", *lines)
 
 
-def _loaded(source: Source, reference: str, usual: str) -> tuple[str, str, str]:
+def _loaded(source: PromptfooFiles, reference: str, usual: str) -> tuple[str, str, str]:
     """The code that loads a function, its name, and the text of its file."""
     if not (named := _PYTHON_FILE.fullmatch(reference)):
         raise UnconvertibleError(f"{reference} is no Python file")
@@ -140,7 +146,7 @@ def _loaded(source: Source, reference: str, usual: str) -> tuple[str, str, str]:
     return loaded, function, read_text(source.folder / file)
 
 
-def prompt_code(prompt: Prompt) -> str:
+def prompt_code(prompt: PromptDraft) -> str:
     template = prompt.messages if prompt.text is None else prompt.text
     return f"adapters.prompt({literal(template)}, case)"
 

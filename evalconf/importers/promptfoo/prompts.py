@@ -11,18 +11,24 @@ import orjson
 from evalconf.core.fields import as_list
 from evalconf.formats.files import read_text
 from evalconf.importers.promptfoo.nunjucks import as_jinja, names_in
-from evalconf.importers.promptfoo.source import CODE, FILE, Source, UnconvertibleError, read_any
+from evalconf.importers.promptfoo.source import (
+    CODE,
+    FILE,
+    PromptfooFiles,
+    UnconvertibleError,
+    read_any,
+)
 
 _PATH = re.compile(r"[^\s{}]+\.(?:txt|md|j2|json|ya?ml)")
 _ROLES = ("system", "developer", "user", "assistant")
 _BUILDS = re.compile(r"\s*\[\s*(\{%.*?%\}\s*)*\{\s*\"role\"", re.DOTALL)
 
-Message = dict[str, Any]
+MessageEntry = dict[str, Any]
 
 
-class Prompt(NamedTuple):
+class PromptDraft(NamedTuple):
     label: str
-    messages: list[Message]
+    messages: list[MessageEntry]
     variables: set[str]
     # A template whose result is the messages' JSON. It is filled in for each case at the import.
     script: str | None = None
@@ -36,7 +42,7 @@ class Prompt(NamedTuple):
                 return text
         return None
 
-    def rewritten(self, rewrite: Callable[[str], str]) -> "Prompt":
+    def rewritten(self, rewrite: Callable[[str], str]) -> "PromptDraft":
         return self._replace(messages=with_texts(self.messages, rewrite))
 
 
@@ -48,7 +54,7 @@ def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def read_prompts(source: Source, given: Any) -> Iterator[Prompt]:
+def read_prompts(source: PromptfooFiles, given: Any) -> Iterator[PromptDraft]:
     if isinstance(given, dict):
         given = [{"id": path, "label": label} for path, label in given.items()]
     for at, entry in enumerate(as_list(given)):
@@ -69,7 +75,7 @@ def read_prompts(source: Source, given: Any) -> Iterator[Prompt]:
                     source.leave(place, "`dump` is now `tojson`, which sorts keys and escapes more")
 
 
-def _contents(source: Source, raw: Any) -> Iterator[tuple[str, Any]]:
+def _contents(source: PromptfooFiles, raw: Any) -> Iterator[tuple[str, Any]]:
     is_text = isinstance(raw, str)
     is_path = is_text and (_PATH.fullmatch(raw) or (CODE.search(raw) and " " not in raw))
     if not (is_path or (is_text and (raw.startswith(FILE) or re.fullmatch(r"\w+://\S+", raw)))):
@@ -99,26 +105,26 @@ def _parsed(content: Any) -> Any:
     return content
 
 
-def _prompt(label: str, content: Any) -> Prompt:
+def _prompt(label: str, content: Any) -> PromptDraft:
     if _is_script(content):
         as_jinja(content)  # refuses what only promptfoo's run knows
-        return Prompt(label, [], set(), content)
+        return PromptDraft(label, [], set(), content)
     variables: set[str] = set()
 
     def converted(text: str) -> str:
         variables.update(names_in(text := as_jinja(text)))
         return text
 
-    return Prompt(label, with_texts(messages_of(content), converted), variables)
+    return PromptDraft(label, with_texts(messages_of(content), converted), variables)
 
 
-def messages_of(content: Any) -> list[Message]:
+def messages_of(content: Any) -> list[MessageEntry]:
     content = _parsed(content)
     messages = content if isinstance(content, list) else [{"role": "user", "content": content}]
     return list(map(_message, messages))
 
 
-def _message(message: Any) -> Message:
+def _message(message: Any) -> MessageEntry:
     match message:
         case {"role": role, "content": str() | list() as content, **rest} if (
             role in _ROLES and not rest

@@ -8,7 +8,7 @@ from evalconf.core.fields import as_list, lookup
 from evalconf.core.secrets import is_secret_name, safe_message
 from evalconf.importers.promptfoo.source import (
     ENVIRONMENT,
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     is_reference,
     mapping,
@@ -63,12 +63,12 @@ _REASONS = re.compile(r"o\d|gpt-5|codex")
 _SHAPE_A_REPLY = ("response_format", "tool_choice", "stop", "max_tokens", "web_search_options")
 _FOR_THE_TARGET = ("tools", "functions", "instructions", "systemInstruction")
 
-Entry = dict[str, Any]  # {id, label, config}
+ProviderEntry = dict[str, Any]  # {id, label, config}
 
 
-def entries(source: Source, providers: Any) -> list[Entry]:
+def entries(source: PromptfooFiles, providers: Any) -> list[ProviderEntry]:
     """Each provider, from any of the ways to write one."""
-    found: list[Entry] = []
+    found: list[ProviderEntry] = []
     for one in as_list(providers):
         if is_reference(one) and one.endswith((".yaml", ".yml", ".json")):
             found += entries(source, source.resolved(one))
@@ -82,11 +82,11 @@ def entries(source: Source, providers: Any) -> list[Entry]:
 
 
 class Models:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: PromptfooFiles) -> None:
         self.settings: dict[str, dict[str, Any]] = {}
         self._source = source
 
-    def add(self, entry: Entry, place: str, name: str = "", *, embeds: bool = False) -> str:
+    def add(self, entry: ProviderEntry, place: str, name: str = "", *, embeds: bool = False) -> str:
         """Its name in `models`. Without a name of its own, it shares an equal entry."""
         return self._named(valid(Model, self._model(entry, place, embeds=embeds)), name)
 
@@ -103,7 +103,7 @@ class Models:
         self.settings[name] = model
         return name
 
-    def _model(self, entry: Entry, place: str, *, embeds: bool) -> dict[str, Any]:
+    def _model(self, entry: ProviderEntry, place: str, *, embeds: bool) -> dict[str, Any]:
         source, config = self._source, mapping(entry.get("config"))
         config = config | {k: v for group in _GROUPS for k, v in mapping(config.get(group)).items()}
         prefix, name = _name_of(str(entry.get("id")), config, embeds=embeds)
@@ -156,14 +156,14 @@ def _name_of(provider_id: str, config: dict[str, Any], *, embeds: bool) -> tuple
     return "ollama" if embeds and provider == "ollama" else _LITELLM_PREFIXES[provider], name
 
 
-def system_message(source: Source, config: dict[str, Any]) -> str | None:
+def system_message(source: PromptfooFiles, config: dict[str, Any]) -> str | None:
     given = source.resolved(config.get("instructions") or config.get("systemInstruction"))
     if isinstance(given, dict):
         return "\n".join(str(lookup(part, "text") or "") for part in as_list(given.get("parts")))
     return given and str(given)
 
 
-def without_secret(source: Source, url: str, place: str) -> str:
+def without_secret(source: PromptfooFiles, url: str, place: str) -> str:
     query = re.findall(r"[?&]([^=&]+)=(?![${])", url)
     if re.search(r"://[^/@{]+@", url) or any(map(is_secret_name, query)):
         source.leave(
@@ -173,7 +173,7 @@ def without_secret(source: Source, url: str, place: str) -> str:
     return url
 
 
-def headers_of(source: Source, config: dict[str, Any], place: str) -> dict[str, str]:
+def headers_of(source: PromptfooFiles, config: dict[str, Any], place: str) -> dict[str, str]:
     """A secret is replaced by a variable."""
     headers = {name: str(value) for name, value in mapping(config.get("headers")).items()}
     for name, value in headers.items():

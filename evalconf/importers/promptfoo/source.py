@@ -28,7 +28,7 @@ class UnconvertibleError(Exception):
     """Its text says why. The conversion notes it, and goes on."""
 
 
-class Source:
+class PromptfooFiles:
     def __init__(self, config: Path, root: Path) -> None:
         """`root` is where the new project goes."""
         self.folder = config.parent

@@ -8,11 +8,11 @@ from evalconf.formats.yamlfile import dump_yaml
 from evalconf.importers.promptfoo.endpoints import Endpoint, is_endpoint, spelled_out
 from evalconf.importers.promptfoo.nunjucks import as_jinja, names_in
 from evalconf.importers.promptfoo.programs import Module, is_program, provider_code
-from evalconf.importers.promptfoo.prompts import Prompt, with_texts
-from evalconf.importers.promptfoo.providers import Entry, Models, system_message
+from evalconf.importers.promptfoo.prompts import PromptDraft, with_texts
+from evalconf.importers.promptfoo.providers import Models, ProviderEntry, system_message
 from evalconf.importers.promptfoo.source import (
     FOLDER,
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     mapping,
     unique_name,
@@ -31,11 +31,13 @@ class Outputs(NamedTuple):
     are_parsed: list[bool]  # whether promptfoo hands its output on as an object
     report_calls: bool
     calls_tools: bool  # whether promptfoo's output may be, or hold, tool calls
-    prompt: Prompt | None  # where all are given the same
+    prompt: PromptDraft | None  # where all are given the same
 
 
 class Targets:
-    def __init__(self, source: Source, models: Models, providers: list[Entry]) -> None:
+    def __init__(
+        self, source: PromptfooFiles, models: Models, providers: list[ProviderEntry]
+    ) -> None:
         self.settings: dict[str, Any] = {}
         self.variables: set[str] = set()  # that their own templates need
         self._source, self._models = source, models
@@ -51,7 +53,7 @@ class Targets:
     def files(self) -> dict[str, str]:
         return self._files | self._module.files
 
-    def add_all(self, prompts: dict[str, Prompt]) -> None:
+    def add_all(self, prompts: dict[str, PromptDraft]) -> None:
         if len(prompts) == 1 and not (only := next(iter(prompts.values()))).history:
             self.outputs = self.outputs._replace(prompt=only)
         for at, entry in enumerate(self._providers):
@@ -70,7 +72,9 @@ class Targets:
             except UnconvertibleError as cause:
                 self._source.leave(place, cause)
 
-    def _add(self, entry: Entry, place: str, prompts: dict[str, Prompt], *, named: bool) -> None:
+    def _add(
+        self, entry: ProviderEntry, place: str, prompts: dict[str, PromptDraft], *, named: bool
+    ) -> None:
         is_model = not (is_endpoint(entry) or is_program(entry))
         owner = str(entry.get("label") or ("" if is_model else _short_name(str(entry["id"]))))
         if is_model:
@@ -90,14 +94,16 @@ class Targets:
                 target = self._other(entry, place, name, prompt)
             self.settings[name] = valid(TargetSettings, target)
 
-    def _note_model(self, entry: Entry, name: str, tools: list[Tool]) -> None:
+    def _note_model(self, entry: ProviderEntry, name: str, tools: list[Tool]) -> None:
         self.outputs.tools.append(tools)
         form = lookup(self._models.settings[name], "params.response_format.type")
         self.outputs.are_parsed.append(form == "json_schema")
         if tools or ":live:" in str(entry["id"]):
             self.outputs = self.outputs._replace(calls_tools=True)
 
-    def _other(self, entry: Entry, place: str, name: str, prompt: Prompt) -> dict[str, Any]:
+    def _other(
+        self, entry: ProviderEntry, place: str, name: str, prompt: PromptDraft
+    ) -> dict[str, Any]:
         target: dict[str, Any]
         if not is_endpoint(entry):
             code, reports_calls = provider_code(self._source, entry, place, prompt)
@@ -113,7 +119,9 @@ class Targets:
         self.outputs = self.outputs._replace(report_calls=self.outputs.report_calls & reports_calls)
         return target
 
-    def _prompt(self, entry: Entry, target: str, label: str, prompt: Prompt) -> dict[str, Any]:
+    def _prompt(
+        self, entry: ProviderEntry, target: str, label: str, prompt: PromptDraft
+    ) -> dict[str, Any]:
         if system := system_message(self._source, mapping(entry.get("config"))):
             self.variables |= names_in(system := as_jinja(system))
             messages = [{"role": "system", "content": system}, *prompt.messages]

@@ -9,7 +9,7 @@ from evalconf.core.fields import as_list
 from evalconf.core.text import loose
 from evalconf.formats.records import TABLE_SUFFIXES, read_records
 from evalconf.formats.tables import read_table
-from evalconf.importers.promptfoo.source import CODE, Source, UnconvertibleError, mapping
+from evalconf.importers.promptfoo.source import CODE, PromptfooFiles, UnconvertibleError, mapping
 
 Placed = tuple[str, dict[str, Any]]
 READ_FROM = "<folder>"  # in a test from a file, where the paths of its files of variables start
@@ -26,7 +26,7 @@ _SIMILAR_IN_A_TABLE = 0.8
 _JOINED = ("vars", "assert")
 
 
-def read_tests(source: Source, given: Any, variables: Collection[str]) -> Iterator[Placed]:
+def read_tests(source: PromptfooFiles, given: Any, variables: Collection[str]) -> Iterator[Placed]:
     for at, entry in enumerate(as_list(given)):
         place = f"tests[{at}]"
         if isinstance(entry, dict) and "path" not in entry:
@@ -44,7 +44,9 @@ def read_tests(source: Source, given: Any, variables: Collection[str]) -> Iterat
             source.leave(place, cause)
 
 
-def scenario_tests(source: Source, given: Any, variables: Collection[str]) -> Iterator[Placed]:
+def scenario_tests(
+    source: PromptfooFiles, given: Any, variables: Collection[str]
+) -> Iterator[Placed]:
     """Each test of a scenario, once for each entry of its `config`."""
     scenarios = [one for entry in as_list(given) for one in as_list(source.resolved(entry))]
     for at, scenario in enumerate(map(mapping, scenarios)):
@@ -60,7 +62,7 @@ def _wrapped(data: dict[str, Any]) -> dict[str, Any]:
     return data if data.keys() & {"vars", "assert"} else {"vars": data}
 
 
-def _rows(source: Source, path: Path, variables: Collection[str]) -> Iterator[Placed]:
+def _rows(source: PromptfooFiles, path: Path, variables: Collection[str]) -> Iterator[Placed]:
     spelled = {loose(name): name for name in variables}
     rows = read_table(path, lambda cell: cell.startswith("__") or loose(cell) in spelled)
     header = next(rows, None)

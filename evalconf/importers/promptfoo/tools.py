@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from evalconf.core.fields import as_list, lookup
-from evalconf.importers.promptfoo.source import Source, UnconvertibleError
+from evalconf.importers.promptfoo.source import PromptfooFiles, UnconvertibleError
 
 Tool = dict[str, Any]  # {name, description, parameters}
 
 
-def read_tools(source: Source, config: dict[str, Any], place: str) -> list[Tool]:
+def read_tools(source: PromptfooFiles, config: dict[str, Any], place: str) -> list[Tool]:
     given = [config.get("tools"), config.get("functions"), lookup(config, "toolConfig.tools")]
     return list(_tools(source, source.resolved_within(given), place))
 
 
-def _tools(source: Source, given: Any, place: str) -> Iterator[Tool]:
+def _tools(source: PromptfooFiles, given: Any, place: str) -> Iterator[Tool]:
     match given:
         case None:
             return

@@ -11,7 +11,7 @@ from evalconf.formats.files import read_text, reading
 from evalconf.importers.promptfoo.nunjucks import printed, rendered
 from evalconf.importers.promptfoo.source import (
     MEDIA,
-    Source,
+    PromptfooFiles,
     UnconvertibleError,
     is_reference,
     read_any,
@@ -26,7 +26,7 @@ Variables = dict[str, Any]
 class VariableReader:
     """For one test. `folder` is that of the file that holds it."""
 
-    def __init__(self, source: Source, place: str, folder: Path) -> None:
+    def __init__(self, source: PromptfooFiles, place: str, folder: Path) -> None:
         self.lacks_some = False
         self._source, self._place, self._folder = source, place, folder
 

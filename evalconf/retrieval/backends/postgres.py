@@ -27,10 +27,9 @@ try:
     import psycopg
 
     from evalconf.retrieval.backends import postgres_indexing as indexing
+    from evalconf.retrieval.backends.postgres_upgrade import Connection
 except ImportError:
     raise missing_extra("the PostgreSQL backend", "postgres") from None
-
-Connection = psycopg.Connection[tuple[Any, ...]]
 
 _DEFAULTS = {"connect_timeout": "10", "application_name": "evalconf", "client_encoding": "utf8"}
 _ONE = "FROM evalconf_data.snapshots WHERE view = %s AND id = %s"

@@ -15,7 +15,7 @@ from evalconf.retrieval.hits import Hit
 from evalconf.store.snapshots import NEVER_SWITCHED, Snapshots, Switch
 from evalconf.usercode.loading import describe, load_function
 
-Result = TypeVar("Result")
+Returned = TypeVar("Returned")
 
 _METHODS = ("index", "search", "activate", "active", "drop")
 
@@ -93,7 +93,7 @@ class PythonBackend:
     def close(self) -> None:
         pass
 
-    def _guarded(self, action: str, call: Callable[[], Result]) -> Result:
+    def _guarded(self, action: str, call: Callable[[], Returned]) -> Returned:
         try:
             return call()
         except (Exception, SystemExit) as error:

@@ -11,7 +11,7 @@ from mdit_py_plugins.footnote import footnote_plugin
 
 from evalconf.ingest.formats.html import read_converted
 from evalconf.ingest.formats.markdown import blocks, components, inline, rendering
-from evalconf.ingest.formats.markdown.page import Page
+from evalconf.ingest.formats.markdown.page import MarkdownPage
 from evalconf.ingest.outline import Outline
 
 _YAML = re.compile(
@@ -50,7 +50,7 @@ def parse(text: str, outline: Outline, *, is_mdx: bool = False) -> None:
 
     # The parser spends most of its time on plain prose, which it would hand back unchanged.
     short = text if "\ue000" in text else _PROSE.sub(set_aside, text)
-    html = parser_for(is_mdx=is_mdx).render(short, {"page": Page(short, outline, is_mdx)})
+    html = parser_for(is_mdx=is_mdx).render(short, {"page": MarkdownPage(short, outline, is_mdx)})
     read_converted(_SET_ASIDE.sub(lambda m: prose[int(m[1])], html) if prose else html, outline)
 
 

@@ -15,7 +15,7 @@ BOX, END_OF_BOX = '<div class="box">', "</div>\n"
 
 
 @dataclass
-class Page:
+class MarkdownPage:
     text: str
     outline: Outline
     is_mdx: bool
@@ -36,8 +36,8 @@ class Page:
         return {name.lower() for name in re.findall(r"</([\w.:-]+)", self.text)}
 
 
-def page_of(env: EnvType) -> Page:
-    page: Page = env["page"]
+def page_of(env: EnvType) -> MarkdownPage:
+    page: MarkdownPage = env["page"]
     return page
 
 

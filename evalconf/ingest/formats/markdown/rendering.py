@@ -10,7 +10,7 @@ from markdown_it.utils import EnvType
 
 from evalconf.ingest.formats.html.attributes import shown_attributes
 from evalconf.ingest.formats.markdown.components import SHORTCODE
-from evalconf.ingest.formats.markdown.page import BOX, END_OF_BOX, Page, label, page_of
+from evalconf.ingest.formats.markdown.page import BOX, END_OF_BOX, MarkdownPage, label, page_of
 
 _VOID = ("br", "hr", "img", "input", "wbr", "col", "source", "track", "embed", "meta", "link")
 _CLOSED_BY_THEMSELVES = ("p", "li", "tr", "td", "th", "dt", "dd")
@@ -93,7 +93,7 @@ def _shortcode(token: Token, env: EnvType) -> str:
 
 
 def _open(
-    page: Page, name: str, pairs: list[tuple[str, str]], token: Token, *, is_empty: bool
+    page: MarkdownPage, name: str, pairs: list[tuple[str, str]], token: Token, *, is_empty: bool
 ) -> str:
     shown = shown_attributes(pairs)
     if name.lower() == "tabs":
@@ -123,7 +123,7 @@ def _open(
     return start
 
 
-def _close(page: Page, name: str) -> str:
+def _close(page: MarkdownPage, name: str) -> str:
     for at in reversed(range(len(page.open_components))):
         if page.open_components[at][0] == name:
             return page.open_components.pop(at)[1]

@@ -37,7 +37,9 @@ _SUBSTITUTION = re.compile(r"\|[^|]+\|_*")
 
 def parse(text: str, outline: Outline) -> None:
     sphinx.register_names_in(text)
-    document = publish_doctree(text, settings_overrides=_SETTINGS | {"page": sphinx.Page(outline)})
+    document = publish_doctree(
+        text, settings_overrides=_SETTINGS | {"page": sphinx.SphinxPage(outline)}
+    )
     _drop_metadata(document)
     _rescue_faulty_blocks(document, outline)
     _title_references(document)

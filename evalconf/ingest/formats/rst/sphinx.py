@@ -54,7 +54,7 @@ _SHOWN_OPTIONS = ("type", "default", "value", "caption", "synopsis")
 
 
 @dataclass
-class Page:
+class SphinxPage:
     """`classes` are the Python classes whose description is being read."""
 
     outline: Outline
@@ -95,7 +95,7 @@ class _StandIn(Directive):
     has_content = True
 
     def run(self) -> list[nodes.Node]:
-        page: Page = self.state.document.settings.page
+        page: SphinxPage = self.state.document.settings.page
         domain, _, name = self.name.lower().rpartition(":")
         arguments, options, body = self._parts(is_object=bool(_OBJECTS.fullmatch(name)))
         argument = " ".join(arguments)
@@ -151,7 +151,9 @@ class _StandIn(Directive):
             at += 1
         return arguments, options, content[at:]
 
-    def _body(self, page: Page, name: str, argument: str, body: StringList) -> list[nodes.Node]:
+    def _body(
+        self, page: SphinxPage, name: str, argument: str, body: StringList
+    ) -> list[nodes.Node]:
         outer = page.classes
         if name in ("class", "exception"):
             page.classes = [*outer, argument.partition("(")[0].strip()]
@@ -170,7 +172,7 @@ class _StandIn(Directive):
         return [nodes.container("", label, *content, classes=["box"])]
 
 
-def _anchor(page: Page, module: str, domain: str, kind: str, signature: str) -> str:
+def _anchor(page: SphinxPage, module: str, domain: str, kind: str, signature: str) -> str:
     name = signature.partition("(")[0].strip()
     if kind in ("envvar", "confval"):
         return f"{kind}-{name}"
