@@ -67,11 +67,9 @@ _PATHS = (
     "targets.*.http.output",
     "targets.*.http.retrieved",
     "targets.*.http.tool_calls",
-    "targets.*.http.messages",
     "judges.*.sees",
     "judges.*.trust.by",
     "suites.*.fields.*",
-    "suites.*.cluster",
     "traces.fields.*",
 )
 _ADDRESS_KEYS = {"api_base", "url", "headers", "dsn"}

@@ -93,3 +93,11 @@ def test_any_value_in_any_place_loads_or_is_explained(workspace, data, value):
         assert load_project(workspace.root).config.version == 1
     except EvalconfError as error:
         assert "evals.yaml" in str(error)
+
+
+def test_a_broken_path_is_one_mistake(evals):
+    http = {"url": "http://127.0.0.1:1/", "body": {}, "output": "text", "messages": "a["}
+    evals.setup(["ok"], suite={"cluster": "b["}, targets={"t": {"http": http}}, lock=False)
+    said = evals.cli("lock", code=2).text
+    assert "has 2 mistakes" in said
+    assert (said.count("suites.s.cluster"), said.count("targets.t.http.messages")) == (1, 1)
