@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
+from evalconf.app.traces import open_files
 from evalconf.config.project import Project
-from evalconf.config.traces import PERSONAL
 from evalconf.formats.spans.files import FORMATS
-from evalconf.traces.sources import TraceSource, trace_sources
+from evalconf.traces.sources import TraceSource
 
 from .options import Command, assignments
 
@@ -44,14 +44,10 @@ def trace_file_options(command: Command) -> Command:
 def trace_files(
     project: Project, paths: Sequence[Path], flags: dict[str, Any]
 ) -> list[TraceSource]:
-    """Flags add to the `traces` section of evals.yaml."""
-    settings = project.config.traces
-    chosen = {
-        "fields": settings.fields | dict(assignments(flags["mapping"], "draft='AI reply'")),
-        "redact": list(PERSONAL) if flags["redact"] else settings.redact,
-        "dates": flags["dates"] or settings.dates,
-    }
-    return trace_sources(paths, settings.model_copy(update=chosen), flags["format_name"])
+    fields = dict(assignments(flags["mapping"], "draft='AI reply'"))
+    return open_files(
+        project, paths, flags["format_name"], fields, flags["dates"], redact=flags["redact"]
+    )
 
 
 def trace_file(project: Project, path: Path, flags: dict[str, Any]) -> TraceSource:

@@ -17,8 +17,6 @@ from evalconf.core.run import Run
 from evalconf.core.text import plural
 from evalconf.formats.jsonfile import json_page
 from evalconf.reports.as_json import result_json
-from evalconf.reports.causes import Missed
-from evalconf.reports.slices import sliced
 
 from .. import console
 from ..options import config_option, current_project, json_option, run_picker
@@ -72,11 +70,11 @@ def command(
                 result = _only_attempt(result, attempt)
             if as_json:
                 return console.print_json(one_case_json(run, result))
-            missed = Missed(archive.project).passages(result.grades)
+            missed = archive.missed(result)
             return print_case(result, missed, with_prompt=prompt, folded=not full)
         results, failing = archive.results(run), [s for s in Standing if s <= Standing.ERROR]
         listed = results.read(failing) if failed else results.read(order="position")
-        slices = None if by is None else sliced(results, by)
+        slices = None if by is None else archive.slices(run, by)
         if as_json:
             return _stream_json(head_json(results, slices), listed)
         if failed or not slices:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from evalconf.config.project import Project
 from evalconf.core.errors import InputError, suggest
 from evalconf.core.result import Result
 from evalconf.core.run import Run
+from evalconf.core.steps import Passage
 from evalconf.running.baseline import baseline_obstacle, read_baseline, stored_baseline
 from evalconf.running.belonging import with_clusters
 from evalconf.running.claim import is_going_on
@@ -19,7 +20,10 @@ from evalconf.store.results import Results
 from evalconf.store.runs import list_runs
 
 if TYPE_CHECKING:
+    from evalconf.comparison.preferences import Preferences
     from evalconf.comparison.values import Comparison
+    from evalconf.reports.causes import Missed
+    from evalconf.reports.slices import Slices
 
 __all__ = ["Archive", "Results", "baseline_obstacle", "browsing"]
 
@@ -83,6 +87,27 @@ class Archive(AbstractContextManager["Archive"]):
             return result
         nearest = suggest(case_id, self.results(run).ids())
         raise InputError(f"run {run.id} has no case '{case_id}'{nearest}")
+
+    def slices(self, run: Run, by: str) -> "Slices":
+        from evalconf.reports.slices import sliced
+
+        return sliced(self.results(run), by)
+
+    def missed(self, result: Result) -> list[Passage]:
+        """The passages that a case needed and its search did not find."""
+        return self._missed.passages(result.grades)
+
+    @cached_property
+    def _missed(self) -> "Missed":
+        from evalconf.reports.causes import Missed
+
+        return Missed(self.project)
+
+    def preferences(self, comparison: "Comparison") -> "Preferences":
+        """They outlive this archive, since they are kept in a file of their own."""
+        from evalconf.comparison.preferences import Preferences
+
+        return Preferences(self.project, comparison.before, comparison.after, comparison.clusters)
 
     def compare(
         self, names: Sequence[str], *, common: bool = False, by: str | None = None

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from evalconf.calls.scheduler import OnTotal
 from evalconf.config.project import Project
+from evalconf.config.traces import PERSONAL
 from evalconf.core.errors import InputError
 from evalconf.core.fields import Where, matches
 from evalconf.core.options import CallOptions
@@ -21,7 +22,7 @@ from evalconf.traces.frequency import ModeTable, mode_table
 from evalconf.traces.makeup import MakeUp, make_up
 from evalconf.traces.notebook import About, Notebook, Noted
 from evalconf.traces.shaping import input_of
-from evalconf.traces.sources import TraceSource
+from evalconf.traces.sources import TraceSource, trace_sources
 from evalconf.traces.spanned import SpanFiles
 
 
@@ -29,6 +30,25 @@ class Imported(NamedTuple):
     counts: Added
     without_content: int
     warnings: list[str]
+
+
+def open_files(
+    project: Project,
+    paths: Sequence[Path],
+    format_name: str | None,
+    fields: dict[str, str],
+    dates: str | None,
+    *,
+    redact: bool,
+) -> list[TraceSource]:
+    """What is asked here adds to the `traces` section of evals.yaml."""
+    settings = project.config.traces
+    chosen = {
+        "fields": settings.fields | fields,
+        "redact": list(PERSONAL) if redact else settings.redact,
+        "dates": dates or settings.dates,
+    }
+    return trace_sources(paths, settings.model_copy(update=chosen), format_name)
 
 
 def import_traces(project: Project, sources: Sequence[TraceSource]) -> Imported:

@@ -73,12 +73,12 @@ class Dataset:
             fields, origin = orjson.loads(json), Place(file or None, line, position)
             if case_id in self._blanks:
                 json = canonical(fields | {"expect": _merged(self._blanks[case_id], fields)})
-            named = tuple(as_list(fields.get("judge")))
+            judges = tuple(as_list(fields.get("judge")))
             graders = (*fields.get("checks", self.settings.checks), *self.settings.judges)
-            graders += tuple([name for name in named if name not in graders]) if named else ()
+            graders += tuple([name for name in judges if name not in graders]) if judges else ()
             fixture = fields.get("fixture", self.settings.fixture)
             yield Case.of(
-                case_id, fields, graders, named, fixture, origin, hashed[:HASH_DIGITS], json
+                case_id, fields, graders, judges, fixture, origin, hashed[:HASH_DIGITS], json
             )
 
     def _take(self, project: Project, cases: Iterable[dict[str, Any]]) -> None:

@@ -21,6 +21,7 @@ def load_pair(project: Project, pair: tuple[str, str]) -> Loaded:
         results = archive.results(found.after)
         differing = browsing.cases_with_other_output(results, found.before)
         other_calls = browsing.cases_with_other_calls(results, found.before)
+        preferences = archive.preferences(found)
     changed: dict[str, str] = {}
     kinds = {
         "broke": found.broken,
@@ -31,5 +32,4 @@ def load_pair(project: Project, pair: tuple[str, str]) -> Loaded:
     }
     for kind, ids in kinds.items():
         changed |= {case_id: kind for case_id in ids if case_id not in changed}
-    preferences = Preferences(project, found.before, found.after, found.clusters)
     return Loaded(found, list(changed.items()), sorted(differing, key=preferences.lot), preferences)

@@ -1,7 +1,7 @@
 """The case in view on the triage page, and the keys that act on it."""
 
 from contextlib import ExitStack, suppress
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar
 
 from msgspec import to_builtins
@@ -15,7 +15,6 @@ from evalconf.core.errors import InputError
 from evalconf.core.result import Result
 from evalconf.core.run import Run
 from evalconf.formats.transcript import ANY_STEP, MARKED_STEP
-from evalconf.reports.causes import Missed
 from evalconf.reports.wording import prompt_text
 
 from ..notes import NotingPage, entry_text
@@ -49,10 +48,6 @@ class CasePage(NotingPage):
         self._attempt: tuple[str, str, int] | None = None  # a run's id, a case's, and its index
         self._whole: Result | None = None  # with all the attempts of the case in view
 
-    @cached_property
-    def _missed(self) -> Missed:
-        return Missed(self.project)
-
     @property
     def in_view(self) -> tuple[Run, Result]:
         if self.shown is None:
@@ -82,7 +77,7 @@ class CasePage(NotingPage):
         pattern = next(iter(self.project.config.citation_patterns), None)
         for panel, text in details.panels(run, result, pattern, folded=self._folded).items():
             self.put(panel, text)
-        self.put("missed", passages(to_builtins(self._missed.passages(result.grades))))
+        self.put("missed", passages(to_builtins(self.archive.missed(result))))
 
     def action_attempt(self) -> None:
         run, whole = self.in_view[0], self._whole

@@ -7,7 +7,7 @@ from evalconf.app.archive import Archive
 from evalconf.core.fields import as_list, as_text, leaves
 from evalconf.core.run import Run
 from evalconf.core.text import excerpt
-from evalconf.reports.slices import SLICE_HEADERS, Slices, sliced
+from evalconf.reports.slices import SLICE_HEADERS, Slices
 
 from ..page import Page
 from ..text import MUTED, Piece, aligned, fitted, line, literal
@@ -42,7 +42,7 @@ def ask_field(page: Page, run: Run, narrow: Narrow) -> None:
 
     def count(by: str) -> Slices:
         with Archive(project) as archive:
-            return sliced(archive.results(run), by)
+            return archive.slices(run, by)
 
     def load(by: str) -> None:
         page.load(partial(count, by), partial(_show, page, narrow), busy="counting", group="slices")
