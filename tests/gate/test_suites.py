@@ -12,7 +12,7 @@ from support.workspace import shared_data
 
 
 def trusting(monkeypatch, trust):
-    for module in ("gate.suites", "running.plan"):
+    for module in ("gate.suites", "judges.trust"):
         monkeypatch.setattr(f"evalconf.{module}.current_trust", lambda *_: trust)
 
 
