@@ -1,10 +1,11 @@
 """Checks on all that an agent did: which calls, in what order, and how many."""
 
-from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from evalconf.checks.json_values import differences, same_scalar
 from evalconf.checks.rule import HOLDS, Finding, amount
 from evalconf.checks.tools import ToolRule
 from evalconf.core.errors import NothingToCheckError, UndecidedError
@@ -12,10 +13,10 @@ from evalconf.core.fields import as_list, as_text
 from evalconf.core.output import Output
 from evalconf.core.patterns import search, valid_pattern
 from evalconf.core.steps import ToolCall
-from evalconf.core.text import excerpt, plural
+from evalconf.core.text import excerpt, plural, visible
 from evalconf.formats.messages import read_tool_calls
 from evalconf.formats.messages.values import parsed
-from evalconf.formats.transcript import call_text, value_text
+from evalconf.formats.transcript import call_text
 
 Only = Annotated[
     list[str] | None,
@@ -137,25 +138,9 @@ class ToolCalls(_CallsRule, frozen=True):
             return []
         if not isinstance(call.arguments, dict):
             return ["its arguments are no JSON object"]
-        return list(_differences(want.arguments, call.arguments, "", self.arguments == "subset"))
-
-
-def _differences(want: Any, got: Any, path: str, is_subset: bool) -> Iterator[str]:
-    if isinstance(want, dict) and isinstance(got, dict):
-        prefix = f"{path}." if path else ""
-        for key, value in want.items():
-            if key in got:
-                yield from _differences(value, got[key], prefix + key, is_subset)
-            else:
-                yield f"{prefix}{key} is missing"
-        yield from (f"{prefix}{key} is extra" for key in got if key not in want and not is_subset)
-    elif isinstance(want, list) and isinstance(got, list) and len(want) == len(got):
-        for at, (one, other) in enumerate(zip(want, got, strict=True)):
-            yield from _differences(one, other, f"{path}[{at}]", is_subset)
-    elif isinstance(want, list) and isinstance(got, list):
-        yield f"{path} has {plural(len(got), 'item')}, not {len(want)}"
-    elif want != got or isinstance(want, bool) != isinstance(got, bool):
-        yield f"{path} is {excerpt(value_text(got), 60)}, not {excerpt(value_text(want), 60)}"
+        same, is_subset = partial(same_scalar, verbatim=True), self.arguments == "subset"
+        found = differences(call.arguments, want.arguments, same=same, subset=is_subset)
+        return [visible(str(one)) for one in found]
 
 
 def _matching(fits: list[list[bool]]) -> dict[int, int]:

@@ -37,4 +37,4 @@ class Equals(TextRule, frozen=True):
         return Finding(True, f"is {quoted(as_text(got))}")
 
     def _same(self, got: Any, wanted: Any) -> bool:
-        return same_scalar(got, wanted, ignore_case=self.ignore_case)
+        return same_scalar(got, wanted, ignore_case=self.ignore_case, verbatim=self.verbatim)

@@ -7,7 +7,7 @@ from typing import Any
 from evalconf.checks.json_values import ABSENT, Cell, differences, meant, named, same_scalar
 from evalconf.checks.number import Tolerance, is_within
 from evalconf.checks.parts import parsed_json
-from evalconf.checks.rule import Finding, IgnoreCase, Rule
+from evalconf.checks.rule import Finding, IgnoreCase, Rule, Verbatim
 from evalconf.core.errors import NothingToCheckError
 from evalconf.core.output import Output
 
@@ -42,6 +42,7 @@ class JsonFields(Rule, frozen=True):
     parse = _fields
     scores = True
     ignore_case: IgnoreCase = False
+    verbatim: Verbatim = False
     tolerance: Tolerance = 0
 
     def find(self, output: Output, fields: dict[Path, Any]) -> Finding:
@@ -63,4 +64,4 @@ class JsonFields(Rule, frozen=True):
     def _same(self, got: Any, wanted: Any) -> bool:
         if type(got) in (int, float) and type(number := meant(wanted)) in (int, float):
             return is_within(got, number, self.tolerance)
-        return same_scalar(got, wanted, ignore_case=self.ignore_case)
+        return same_scalar(got, wanted, ignore_case=self.ignore_case, verbatim=self.verbatim)

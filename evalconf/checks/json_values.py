@@ -1,6 +1,7 @@
 """Comparing JSON values, in which 1 is not true, and saying where they differ."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -33,11 +34,13 @@ class Difference(NamedTuple):
         return f"{self.path} is {got}, not {wanted}".lstrip()
 
 
-def same_scalar(got: Any, wanted: Any, *, ignore_case: bool = False) -> bool:
+def same_scalar(
+    got: Any, wanted: Any, *, ignore_case: bool = False, verbatim: bool = False
+) -> bool:
     if isinstance(got, str) and isinstance(wanted, str):
         if ignore_case:
             got, wanted = got.casefold(), wanted.casefold()
-        return any(form.text == wanted for form in forms(got))
+        return bool(got == wanted) if verbatim else any(f.text == wanted for f in forms(got))
     wanted = meant(wanted)
     return bool(got == wanted) and isinstance(got, bool) == isinstance(wanted, bool)
 
@@ -50,21 +53,23 @@ def meant(wanted: Any) -> Any:
         return wanted
 
 
-def same_json(got: Any, wanted: Any) -> bool:
-    return next(differences(got, wanted), None) is None
+def same_json(got: Any, wanted: Any, *, verbatim: bool = False) -> bool:
+    return not any(differences(got, wanted, same=partial(same_scalar, verbatim=verbatim)))
 
 
 def differences(
-    got: Any, wanted: Any, path: str = "", same: Same = same_scalar
+    got: Any, wanted: Any, path: str = "", same: Same = same_scalar, *, subset: bool = False
 ) -> Iterator[Difference]:
+    """With `subset`, an object may have more keys than are wanted."""
     if isinstance(got, dict) and isinstance(wanted, dict):
-        for key in {**wanted, **got}:
+        for key in wanted if subset else {**wanted, **got}:
             inner = f"{path}.{key}" if path else str(key)
-            yield from differences(got.get(key, ABSENT), wanted.get(key, ABSENT), inner, same)
+            pair = [got.get(key, ABSENT), wanted.get(key, ABSENT)]
+            yield from differences(pair[0], pair[1], inner, same, subset=subset)
     elif isinstance(got, list) and isinstance(wanted, list):
         for at in range(max(len(got), len(wanted))):
             pair = [items[at] if at < len(items) else ABSENT for items in (got, wanted)]
-            yield from differences(pair[0], pair[1], f"{path}[{at}]", same)
+            yield from differences(pair[0], pair[1], f"{path}[{at}]", same, subset=subset)
     elif not same(got, wanted):
         yield Difference(path, got, wanted)
 

@@ -54,6 +54,23 @@ def test_a_reason_names_the_call_that_is_missing_extra_or_different(evals):
     ]
 
 
+def test_a_reason_shows_where_arguments_part_even_if_that_is_late_or_unseen(evals):
+    def call(**arguments):
+        return [{"name": "send", "arguments": arguments}]
+
+    cases = [
+        (call(to="B\u201117"), call(to="B-17")),
+        (call(text="word " * 30 + "today"), call(text="word " * 30 + "tomorrow")),
+        (call(to=[{"id": 1, "copy": True}, {"id": 2}]), call(to=[{"id": 1}])),
+    ]
+    check = {"type": "tool_calls", "from": "want", "arguments": "subset"}
+    assert [reason.partition(": ")[2] for reason in reasons(evals, check, cases)] == [
+        'to is "B<U+2011>17", not "B-17"',
+        'text is …word word today", not …word word tomorrow"',
+        "to[1] is not expected",
+    ]
+
+
 @pytest.mark.parametrize(
     ("options", "made", "want", "passes"),
     [

@@ -148,6 +148,15 @@ def test_a_tools_arguments_match_in_their_plain_form_and_one_is_not_true(evals, 
     check = {"type": "tool_called", "value": {"name": "pay", "arguments": given[1] | {"now": True}}}
     assert outcomes(evals, check, cases) == ["pass", "fail"]
     assert outcomes(evals, check | {"negate": True}, cases) == ["fail", "fail"]
+    assert outcomes(evals, check | {"verbatim": True}, cases) == ["fail", "fail"]
+
+
+@pytest.mark.parametrize("kind", ["equals", "json_fields"])
+def test_verbatim_holds_for_the_texts_within_json(evals, kind):
+    outputs = ['{"id":"B-17"}', '{"id": "**B-17**"}', '{"id": "B\u201117"}']
+    check = {"type": kind, "value": {"id": "B-17"}}
+    assert outcomes(evals, check, outputs) == ["pass"] * 3
+    assert outcomes(evals, check | {"verbatim": True}, outputs) == ["pass", "fail", "fail"]
 
 
 def test_drift_counts_the_section_that_a_position_cites(evals, workspace):
