@@ -7,7 +7,6 @@ default, so that a new option in a later version moves no pin.
 from typing import Any
 
 from evalconf.cases.dataset import Dataset
-from evalconf.config.base import Section
 from evalconf.config.project import Project
 from evalconf.config.prompts import PromptMessage, read_prompt, read_user_prompt
 from evalconf.core.hashing import digest
@@ -16,8 +15,11 @@ from evalconf.formats.files import read_text
 from evalconf.usercode.loading import split_reference
 
 
-def _settings(section: Section, unpinned: Any) -> PinTree:
-    return section.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude=unpinned)
+def _settings(project: Project, section: str, name: str, unpinned: Any) -> PinTree:
+    # Through the whole file, whose serializer is built already. An entry would build its own.
+    which: dict[str, Any] = {"include": {section: {name}}, "exclude": {section: {name: unpinned}}}
+    whole = project.config.model_dump(mode="json", by_alias=True, exclude_defaults=True, **which)
+    return dict(whole[section][name])
 
 
 def code_hash(project: Project, reference: str) -> str:
@@ -34,7 +36,7 @@ def model_pins(project: Project, name: str) -> PinTree:
 def target_pins(project: Project, name: str) -> PinTree:
     target = project.config.targets[name]
     unpinned = {"timeout": True, "http": {"url", "headers", "retries", "timeout"}}
-    pins = _settings(target, unpinned)
+    pins = _settings(project, "targets", name, unpinned)
     if target.model:
         pins["model"] = model_pins(project, target.model)
         pins["prompt"] = _prompt_hash(read_prompt(project, name))
@@ -55,7 +57,8 @@ def _prompt_hash(messages: list[PromptMessage]) -> str:
 def judge_pins(project: Project, name: str) -> PinTree:
     """All that shapes a judge's verdicts. How far it is trusted is not among it."""
     judge = project.config.judges[name]
-    pins = _settings(judge, {"drafts", "labels", "labellers", "trust", "timeout", "question"})
+    unpinned = {"drafts", "labels", "labellers", "trust", "timeout", "question"}
+    pins = _settings(project, "judges", name, unpinned)
     if judge.model and judge.prompt:
         pins["model"] = model_pins(project, judge.model)
         pins["prompt"] = digest(read_text(project.root / judge.prompt))
@@ -68,7 +71,7 @@ def judge_pins(project: Project, name: str) -> PinTree:
 
 def check_pins(project: Project, name: str) -> PinTree:
     check = project.config.checks[name]
-    pins = _settings(check, {"timeout"})
+    pins = _settings(project, "checks", name, {"timeout"})
     if check.python:
         pins["code"] = code_hash(project, check.python)
     if check.embedder:
