@@ -206,8 +206,11 @@ class Page(Screen[None]):
         async def follow() -> None:
             self._set_busy(future, busy)
             try:
-                with self.shell.reporting(refused):
-                    then(await asyncio.shield(asyncio.wrap_future(future)))
+                with suppress(Exception):  # `result` raises it again
+                    await asyncio.shield(asyncio.wrap_future(future))
+                if self.app.is_running:  # while it closes, some of the widgets are gone
+                    with self.shell.reporting(refused):
+                        then(future.result())
             finally:
                 self._set_busy(future, "")
 

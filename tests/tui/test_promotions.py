@@ -1,5 +1,10 @@
+import asyncio
+import threading
+
 import pytest
 
+from evalconf.app.gate import overview
+from evalconf.cli.tui.widgets.tabs import Tabs
 from support.knowledge import TOPICS
 from support.suites import Priced
 from support.tui import SMALL, driven, opened
@@ -75,3 +80,28 @@ async def test_the_page_follows_a_promotion_in_a_shell(docs, workspace):
     docs.release(1)
     async with opened(workspace, "promotions", SMALL) as user:
         await user.until(f"{docs.release(2)} is live")
+
+
+@driven
+async def test_a_reading_that_arrives_while_the_app_closes_is_dropped(docs, workspace, monkeypatch):
+    docs.release(1)
+    is_closing = threading.Event()
+
+    def late(*arguments):
+        is_closing.wait(60)
+        return overview(*arguments)
+
+    async def linger(_):
+        while page.query("Empty"):
+            await asyncio.sleep(0.01)
+        is_closing.set()
+        while any(not worker.is_finished for worker in user.app.workers if worker.node is page):
+            await asyncio.sleep(0.01)
+
+    async with opened(workspace, "promotions", SMALL) as user:
+        page = user.app.screen
+        monkeypatch.setattr("evalconf.cli.tui.promotions.page.overview", late)
+        monkeypatch.setattr(Tabs, "on_unmount", linger, raising=False)
+        page.reload()
+    assert is_closing.is_set()
+    assert not user.messages
