@@ -14,23 +14,9 @@ from evalconf.traces.notelog import notes_folder
 from evalconf.traces.sampling import read_sample, require_trace
 
 __all__ = [
-    "FINE",
-    "About",
-    "Edit",
-    "Filing",
-    "ModeTable",
-    "Notebook",
-    "Noted",
-    "Trace",
-    "change_notes",
-    "file",
-    "may_mean_fine",
-    "mode_table",
-    "notes_stamp",
-    "reading_orders",
-    "require_modes",
-    "stored_trace",
-    "undo",
+    "FINE", "About", "Edit", "Filing", "ModeTable", "Notebook", "Noted", "Trace", "change_notes",
+    "file", "may_mean_fine", "mode_table", "notes_stamp", "reading_orders", "require_modes",
+    "stored_trace", "undo",
 ]  # fmt: skip
 
 _BY_TIME, _BY_DISTANCE = "all, the oldest first", "all, the most rewritten first"
