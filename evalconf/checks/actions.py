@@ -1,5 +1,6 @@
 """Checks on all that an agent did: which calls, in what order, and how many."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -94,7 +95,7 @@ class ToolCalls(_CallsRule, frozen=True):
     def find(self, output: Output, expected: list[ToolCall]) -> Finding:
         made = self.made(output, self.only)
         wanted = [call for call in expected if self.only is None or call.name in self.only]
-        fits = [[not self._differences(want, one.call) for one in made] for want in wanted]
+        fits = [[not any(self._differences(want, one.call)) for one in made] for want in wanted]
         owners = _matching(fits)
         missing = [want for at, want in enumerate(wanted) if at not in owners.values()]
         spare = [one for at, one in enumerate(made) if at not in owners]
@@ -117,7 +118,7 @@ class ToolCalls(_CallsRule, frozen=True):
             (len(found), at, one.step, found)
             for at, want in enumerate(missing)
             for one in spare
-            if one.call.name == want.name and (found := self._differences(want, one.call))
+            if one.call.name == want.name and (found := list(self._differences(want, one.call)))
         )
         unpaired, extra = dict(enumerate(missing)), {one.step: one for one in spare}
         for count, at, step, found in pairs:
@@ -131,7 +132,7 @@ class ToolCalls(_CallsRule, frozen=True):
             faults += [(f"{one} is extra", step) for step, one in extra.items()]
         return faults
 
-    def _differences(self, want: ToolCall, call: ToolCall) -> list[str]:
+    def _differences(self, want: ToolCall, call: ToolCall) -> Iterable[str]:
         if want.name != call.name:
             return ["it is another tool"]
         if want.arguments is None or self.arguments == "ignore":
@@ -140,7 +141,7 @@ class ToolCalls(_CallsRule, frozen=True):
             return ["its arguments are no JSON object"]
         same, is_subset = partial(same_scalar, verbatim=True), self.arguments == "subset"
         found = differences(call.arguments, want.arguments, same=same, subset=is_subset)
-        return [visible(str(one)) for one in found]
+        return (visible(str(one)) for one in found)
 
 
 def _matching(fits: list[list[bool]]) -> dict[int, int]:

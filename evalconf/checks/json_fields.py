@@ -50,7 +50,9 @@ class JsonFields(Rule, frozen=True):
 
     def find_in(self, part: Any, output: Output, fields: dict[Path, Any]) -> Finding:
         found = {
-            ".".join(path): list(differences(_at(part, path), wanted, ".".join(path), self._same))
+            ".".join(path): list(
+                differences(_at(part, path), wanted, ".".join(path), same=self._same)
+            )
             for path, wanted in fields.items()
         }
         right = {name: not wrong for name, wrong in found.items()}

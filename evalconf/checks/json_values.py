@@ -58,18 +58,18 @@ def same_json(got: Any, wanted: Any, *, verbatim: bool = False) -> bool:
 
 
 def differences(
-    got: Any, wanted: Any, path: str = "", same: Same = same_scalar, *, subset: bool = False
+    got: Any, wanted: Any, path: str = "", *, same: Same, subset: bool = False
 ) -> Iterator[Difference]:
     """With `subset`, an object may have more keys than are wanted."""
     if isinstance(got, dict) and isinstance(wanted, dict):
         for key in wanted if subset else {**wanted, **got}:
             inner = f"{path}.{key}" if path else str(key)
             pair = [got.get(key, ABSENT), wanted.get(key, ABSENT)]
-            yield from differences(pair[0], pair[1], inner, same, subset=subset)
+            yield from differences(pair[0], pair[1], inner, same=same, subset=subset)
     elif isinstance(got, list) and isinstance(wanted, list):
         for at in range(max(len(got), len(wanted))):
             pair = [items[at] if at < len(items) else ABSENT for items in (got, wanted)]
-            yield from differences(pair[0], pair[1], f"{path}[{at}]", same, subset=subset)
+            yield from differences(pair[0], pair[1], f"{path}[{at}]", same=same, subset=subset)
     elif not same(got, wanted):
         yield Difference(path, got, wanted)
 
