@@ -25,8 +25,7 @@ from evalconf.runs.review import has_gate, list_changed_collections
 from .. import console
 from ..ci import hosts
 from ..options import config_option, current_project
-from .run import append_to_job_summary
-from .summary import print_runs
+from .run import append_to_job_summary, print_runs
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 # What blocks goes first, and a wait for approval last.

@@ -13,10 +13,7 @@ from evalconf.core.blocks import Facts, Headline, NextStep
 from evalconf.core.errors import Exit, InputError, UndecidedError
 from evalconf.core.files import shown_path
 from evalconf.core.json_files import json_line
-from evalconf.judges import (
-    PileShares,
-    shown_to_judge,
-)
+from evalconf.judges import PileShares, shown_to_judge
 from evalconf.project import labels
 from evalconf.project.labels import PILES, Draft
 from evalconf.project.settings import JudgeSettings

@@ -28,7 +28,7 @@ from evalconf.reports.trend import describe_trend
 from evalconf.runs import batch
 from evalconf.runs.archive import Archive
 from evalconf.runs.clusters import rate_of
-from evalconf.runs.compare.changes import pin_moves
+from evalconf.runs.compare.findings import pin_moves
 from evalconf.runs.trend import Trend, find_trend, list_series
 from evalconf.runs.verdict import verdict_of
 from evalconf.stats.rates import pass_rate

@@ -12,10 +12,7 @@ from msgspec.structs import replace
 from evalconf.calls.budget import BudgetSpentError, reservation_of_call
 from evalconf.calls.caller import Services
 from evalconf.calls.chat import USUAL_OUTPUT_TOKENS, ChatModel
-from evalconf.calls.conversation import (
-    Parts,
-    split_request,
-)
+from evalconf.calls.conversation import Parts, split_request
 from evalconf.calls.errors import (
     BrokenOffError,
     CallError,
@@ -40,7 +37,7 @@ from evalconf.core import limits
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import lookup
 from evalconf.core.hashing import canonical_json
-from evalconf.core.messages import too_large_error
+from evalconf.core.message_parts import too_large_error
 from evalconf.core.output import Echo, RawReply, Response
 from evalconf.core.secrets import keep_secret, secret_hider, with_texts
 from evalconf.core.settings import Model, ModelEntry

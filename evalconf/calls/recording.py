@@ -11,7 +11,6 @@ from msgspec.json import decode, encode
 from msgspec.structs import replace
 
 from evalconf.calls.request import Endpoint, Request
-from evalconf.calls.streams import framing_of
 from evalconf.core.errors import InputError, notify
 from evalconf.core.files import check_version, read_lines, shown_path
 from evalconf.core.json_files import parse_json, write_jsonl
@@ -285,7 +284,10 @@ class Recording:
 def _upgrade(entry: dict[str, Any], version: int) -> Entry | None:
     """Convert a line of an earlier format. None where what it kept is no answer."""
     old = entry["response"]
-    if version == 1 and not old.get("model") and framing_of(old["text"]):
-        return None  # an endpoint's events, and not the answer that they make up
+    if version == 1 and not old.get("model"):
+        from evalconf.calls.replies import framing_of  # which other replays need not load
+
+        if framing_of(old["text"]):
+            return None  # an endpoint's events, and not the answer that they make up
     response = upgrade_response(old)
     return convert(entry | {"response": response}, Entry) if response else None

@@ -28,7 +28,7 @@ from evalconf.calls.traffic import (
 )
 from evalconf.core import limits
 from evalconf.core.errors import InputError
-from evalconf.core.messages import too_large_error
+from evalconf.core.message_parts import too_large_error
 from evalconf.core.secrets import safe_message
 
 # By its name in the path: the variable that SDKs read, and the provider's own address.

@@ -1,11 +1,14 @@
-"""The one reader of a model's reply. A stream is put together first, and then read like any other.
+"""The one reader of a model's reply, whole or streamed.
 
-Refusals, cut-off answers and some outages come with HTTP 200.
+A stream is split into its events and put together, and then read like any other reply. Refusals,
+cut-off answers and some outages come with HTTP 200.
 """
 
+import codecs
 import json
+import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from evalconf.calls.errors import (
     TransientError,
@@ -20,9 +23,8 @@ from evalconf.calls.errors import (
 )
 from evalconf.calls.protocols import anthropic, gemini, openai, responses
 from evalconf.calls.protocols.base import OTHER_SHAPE, Completion, Json, Protocol
-from evalconf.calls.streams import DONE, Splitter, framing_of
 from evalconf.core.fields import as_text, lookup
-from evalconf.core.messages import clean_text, read_tool_calls
+from evalconf.core.message_parts import clean_text, read_tool_calls
 from evalconf.core.output import Billing, Echo, Response
 from evalconf.core.steps import ToolCall
 from evalconf.core.text import join_surrogates, json_safe, split_reasoning
@@ -44,6 +46,13 @@ _TIER_PATHS = (
     "usageMetadata.serviceTier",
     "usageMetadata.trafficType",
 )
+
+Framing = Literal["sse", "ndjson"]
+DONE = "[DONE]"
+
+_LINE_END = re.compile(r"\r\n|\r|\n")  # not splitlines: a token may hold U+2028
+_SSE_START = re.compile(r"\s*(?:(?::|event:|id:|retry:).*[\r\n]+)*data:.*\r?\n(?:\r?\n|data:|id:)")
+_LINE_TYPES = ("ndjson", "jsonl", "jsonlines", "json-lines", "stream+json")
 
 
 def read_reply(protocol: str, body: bytes | str | Json | list[Json]) -> Response:
@@ -199,3 +208,75 @@ def _reported_cost(usage: Any) -> float | None:
         # With your own key, OpenRouter's `cost` is only its fee.
         return cost + (dollars("cost_details.upstream_inference_cost") or 0)
     return cost
+
+
+class StreamEvent(NamedTuple):
+    """One event or line of a stream."""
+
+    name: str
+    text: str
+    value: Any  # the text as JSON, or else the text
+    is_json: bool
+
+    @classmethod
+    def of(cls, text: str, name: str = "") -> "StreamEvent":
+        try:
+            return cls(name, text, json.loads(text), True)
+        except (ValueError, RecursionError):
+            return cls(name, text, text, False)
+
+
+class Splitter:
+    """Takes bytes as they come, cut anywhere, and gives the events that they complete."""
+
+    def __init__(self, framing: Framing) -> None:
+        self._framing = framing
+        self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
+        self._line: list[str] = []
+        self._after_return = False
+        self._name = ""
+        self._data: list[str] = []
+
+    def feed(self, part: bytes) -> list[StreamEvent]:
+        if not (text := self._decoder.decode(part)):
+            return []
+        fresh = text.removeprefix("\n") if self._after_return else text
+        self._after_return = text.endswith("\r")
+        *ends, rest = _LINE_END.split(fresh)
+        events = []
+        for end in ends:
+            line, self._line = "".join([*self._line, end]), []
+            events.append(self._take(line))
+        self._line.append(rest)
+        return list(filter(None, events))
+
+    def rest(self) -> StreamEvent | None:
+        """The event that had begun when the reply ended."""
+        return self._take("".join(self._line)) or self._take("")
+
+    def _take(self, line: str) -> StreamEvent | None:
+        if self._framing == "ndjson":
+            return StreamEvent.of(line) if line.strip() else None
+        field, _, value = line.partition(":")
+        if field == "data":
+            self._data.append(value.removeprefix(" "))
+        elif field == "event":
+            self._name = value.strip()
+        elif not line:
+            name, data, self._name, self._data = self._name, self._data, "", []
+            if data or name:
+                return StreamEvent.of("\n".join(data), "" if name == "message" else name)
+        return None
+
+
+def framing_of(text: str, content_type: str = "text/plain") -> Framing | None:
+    """Where a whole reply turns out to be a stream."""
+    if content_type == "text/event-stream" or _SSE_START.match(text):
+        return "sse"
+    if content_type == "text/plain" or not text.startswith("{"):
+        return None
+    lines = [line for line in text.split("\n", 3)[:3] if line.strip()]
+    is_lines = len(lines) > 1 and all(
+        isinstance(StreamEvent.of(line).value, dict) for line in lines
+    )
+    return "ndjson" if is_lines or (len(lines) > 1 and content_type.endswith(_LINE_TYPES)) else None

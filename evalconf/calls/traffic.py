@@ -1,13 +1,16 @@
-"""An application's own traffic with a model provider, and which of its requests are model calls.
+"""An application's own model calls, and the link over which its code asks before it sends one.
 
-The worker process imports this, so it imports little.
+The command then gives a stored reply, or lets the request go and is told the provider's. The
+worker process imports this, so it imports little.
 """
 
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import Future, InvalidStateError
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from itertools import count
 from typing import NamedTuple
 
 # An SDK refuses to start without a key, although a replay needs none.
@@ -28,6 +31,12 @@ _PROTOCOL_BY_PATH = (
     (re.compile(r"/v1/messages/?$|/anthropic/models/[^/]+:(streamR|r)awPredict$"), "anthropic"),
     (re.compile(r"/[^/]+:(streamG|g)enerateContent$"), "gemini"),
 )
+
+# Whose model calls the running code makes: an attempt's, LEFT_ALONE, or else nobody's.
+current_owner: ContextVar[object] = ContextVar("owner", default=None)
+LEFT_ALONE = "left alone"  # as are those of a check, a judge and evalconf itself
+
+GIVEN_UP = "the application gave the call up"
 
 
 class ProviderRequest(NamedTuple):
@@ -62,11 +71,6 @@ def unset_keys() -> list[str]:
     return [names[0] for names in KEY_VARIABLES.values() if not any(map(os.environ.get, names))]
 
 
-# Whose model calls the running code makes: an attempt's, LEFT_ALONE, or else nobody's.
-current_owner: ContextVar[object] = ContextVar("owner", default=None)
-LEFT_ALONE = "left alone"  # as are those of a check, a judge and evalconf itself
-
-
 @contextmanager
 def owned_by(owner: object) -> Iterator[None]:
     """Within it, model calls belong to this owner."""
@@ -75,3 +79,67 @@ def owned_by(owner: object) -> Iterator[None]:
         yield
     finally:
         current_owner.reset(token)
+
+
+class Asked(NamedTuple):
+    """Users' code is about to send a request."""
+
+    call: int
+    owner: int | None  # the number of the invocation that it belongs to
+    request: ProviderRequest
+
+
+class Decided(NamedTuple):
+    """The reply that users' code is to take. With none, it sends the request."""
+
+    call: int
+    reply: ProviderReply | None
+
+
+class Reported(NamedTuple):
+    """What came of a request that was sent: the whole reply, or why there is none."""
+
+    call: int
+    outcome: ProviderReply | str
+    may_be_billed: bool = False
+
+
+class Link:
+    """The end that users' code has. Any thread may use it."""
+
+    def __init__(self, post: Callable[[Asked | Reported], None]) -> None:
+        self.post = post
+        self.is_open = True
+        self._numbers = count()
+        self._waiting: dict[int, Future[ProviderReply | None]] = {}
+
+    def ask(
+        self, owner: int | None, request: ProviderRequest
+    ) -> tuple[int, Future[ProviderReply | None]]:
+        call = next(self._numbers)
+        decision = self._waiting[call] = Future()
+        self.post(Asked(call, owner, request))
+        if not self.is_open:
+            self.close()
+        return call, decision
+
+    def decide(self, decided: Decided) -> None:
+        if decision := self._waiting.pop(decided.call, None):
+            try:
+                decision.set_result(decided.reply)
+            except InvalidStateError:
+                self.post(Reported(decided.call, GIVEN_UP))
+
+    def close(self) -> None:
+        """Code that has outlived its run gets no further call, since nobody would count it."""
+        self.is_open = False
+        while self._waiting:
+            with suppress(KeyError, InvalidStateError):
+                self._waiting.popitem()[1].set_exception(ConnectionError("the run has ended"))
+
+
+class Owner(NamedTuple):
+    """The invocation whose code is running, and the link over which it asks."""
+
+    link: Link
+    number: int

@@ -6,16 +6,15 @@ from typing import Any
 from evalconf.core.case import Case
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_text
-from evalconf.core.messages import (
+from evalconf.core.message_parts import (
     clean_text,
     fields_of,
-    last_text,
     parse_if_json,
     plain_json,
     read_passages,
-    read_steps,
     read_tool_calls,
 )
+from evalconf.core.messages import last_text, read_steps
 from evalconf.core.output import Output, Response
 from evalconf.core.steps import Message, Retrieval, Step, ToolCall
 from evalconf.core.text import describe_value, split_reasoning, storable

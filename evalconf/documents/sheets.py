@@ -14,8 +14,8 @@ from zipfile import ZipFile
 from openpyxl import load_workbook
 from openpyxl.cell.rich_text import CellRichText
 
-from evalconf.core.tables import shown_text
-from evalconf.documents.encodings import decode
+from evalconf.core.cell_formats import shown_text
+from evalconf.documents.html import decode_text
 from evalconf.documents.office import drawing_text, open_package
 from evalconf.documents.outline import Outline, Table, UnreadableError, has_figures
 
@@ -71,7 +71,7 @@ def _add_table(titles: list[str], rows: Sequence[Row], outline: Outline) -> None
 
 
 def parse_csv(data: bytes, outline: Outline) -> None:
-    text = decode(data)
+    text = decode_text(data)
     if "\0" in text:
         raise UnreadableError("this is not text: it holds NUL characters")
     if not data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)) and not data.endswith(text.encode()):

@@ -7,7 +7,15 @@ from evalconf.judges.drafts import (
     add_spoiled_drafts,
     audit_run,
 )
-from evalconf.judges.findings import Findings, SliceGap, VersionComparison, compare_judge_versions
+from evalconf.judges.findings import (
+    Findings,
+    LabellerAgreement,
+    SliceGap,
+    VersionComparison,
+    compare_judge_versions,
+    labeller_agreement,
+    measure_agreement,
+)
 from evalconf.judges.labelling import (
     Workload,
     WrittenLabel,
@@ -30,7 +38,6 @@ from evalconf.judges.measurement import (
 from evalconf.judges.new import new_judge, usual_prompt
 from evalconf.judges.piles import PileShares
 from evalconf.judges.sheets import ExportedSheet, ImportedLabels, export_sheet, import_sheet
-from evalconf.judges.team import LabellerAgreement, labeller_agreement, measure_agreement
 
 __all__ = [
     "DrawnDrafts",

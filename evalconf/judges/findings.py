@@ -15,7 +15,6 @@ from evalconf.core.run import Measured, Trusted
 from evalconf.core.tally import NO_VALUE, slice_of
 from evalconf.core.text import plural
 from evalconf.judges.piles import PileShares
-from evalconf.judges.team import LabellerAgreement
 from evalconf.project.calibration import (
     RATES,
     Confusion,
@@ -24,10 +23,11 @@ from evalconf.project.calibration import (
     read_calibration,
     trust_obstacles,
 )
-from evalconf.project.labels import Draft
+from evalconf.project.labels import VERDICTS, Draft, disputed_drafts, read_drafts
 from evalconf.project.loading import Project
 from evalconf.project.pins import Move, judge_pins, moves_between
 from evalconf.project.settings import TrustPolicy
+from evalconf.stats.agreement import Agreement, cohen_kappa
 from evalconf.stats.paired import Flips, Paired, Verdict, holm, more_observations_needed
 from evalconf.stats.rates import Rate, differ, difference_interval, wilson
 from evalconf.store.database import Store, open_store
@@ -40,6 +40,27 @@ _MOST = 2000  # sealed drafts of one kind; a judge that needs more is as good as
 _CELLS = {"fail": ("tp", "fn"), "pass": ("tn", "fp")}
 
 _OUTCOMES = {"tpr": {"tp": "pass", "fn": "fail"}, "tnr": {"tn": "pass", "fp": "fail"}}
+
+
+class LabellerAgreement(Struct, frozen=True):
+    """How far a judge's labellers agreed, each on their own, and what is still to be settled."""
+
+    agreement: Agreement
+    disputed: list[Draft]
+
+    def to_json(self) -> dict[str, Any]:
+        return {**self.agreement.to_json(), "disputed": [draft.id for draft in self.disputed]}
+
+
+def labeller_agreement(drafts: Sequence[Draft]) -> LabellerAgreement:
+    """Work out how far people agree on the drafts that several of them labelled."""
+    said = ({name: one.verdict for name, one in d.verdicts.by_person.items()} for d in drafts)
+    return LabellerAgreement(cohen_kappa(said, VERDICTS), disputed_drafts(drafts))
+
+
+def measure_agreement(project: Project, judge: str) -> LabellerAgreement:
+    """Read a judge's labels, and work out how far their givers agree."""
+    return labeller_agreement(read_drafts(project, judge))
 
 
 class SliceGap(Struct, frozen=True):

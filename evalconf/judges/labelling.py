@@ -1,4 +1,4 @@
-"""What a person has left to label, and writing their labels, which are only ever added."""
+"""Labelling: who gets which draft, what they have left, and their labels, which are only added."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -13,9 +13,8 @@ from evalconf.core.json_files import json_line
 from evalconf.core.records import read_records
 from evalconf.core.result import Result
 from evalconf.core.run import Run
-from evalconf.core.text import storable
+from evalconf.core.text import loose_form, storable
 from evalconf.judges.findings import LabelsNeeded, labels_needed
-from evalconf.judges.team import is_due, labelling_order
 from evalconf.project.audits import audit_paths, audited_drafts
 from evalconf.project.calibration import calibration_path
 from evalconf.project.labels import (
@@ -30,12 +29,15 @@ from evalconf.project.labels import (
     given_path,
     id_of,
     read_drafts,
+    shared_random,
     with_labels,
     writable_path,
 )
 from evalconf.project.loading import Project
 from evalconf.project.settings import JudgeSettings
 from evalconf.store.database import take_turn
+
+OVERLAP = 0.15  # the share of drafts that two people label
 
 
 class WrittenLabel(NamedTuple):
@@ -274,3 +276,34 @@ def _workload(
         needs=needs,
         stamps=stamps,
     )
+
+
+def is_due(draft: Draft, person: str, question: str | None) -> bool:
+    """Whether the draft is waiting for a label that this person can give."""
+    if draft.label is None or draft.label.is_outdated(question):
+        return True
+    given = draft.verdicts.by_person
+    return _is_overlap(draft) and len(given) == 1 and loose_form(person) not in given
+
+
+def labelling_order(drafts: Sequence[Draft], person: str, settings: JudgeSettings) -> list[Draft]:
+    """The order in which this person labels: their own share, then what the others have left.
+
+    Each share is shuffled, so that whoever stops early has still labelled a random sample.
+    """
+    me = loose_form(person)
+    signers = {name for draft in drafts for name in draft.verdicts.by_person}
+    team = {me, *(map(loose_form, settings.labellers) if settings.labellers else signers)}
+
+    def place(draft: Draft) -> tuple[bool, float]:
+        ranked = sorted(team, key=lambda name: shared_random("share", name, draft.id))
+        if _is_overlap(draft):  # at the same point for both, who may each stop anywhere
+            return me not in ranked[:2], shared_random("order", draft.id)
+        # Two who do not know of each other yet still start on different drafts.
+        return me != ranked[0], shared_random("order", me, draft.id)
+
+    return sorted(drafts, key=place)
+
+
+def _is_overlap(draft: Draft) -> bool:
+    return shared_random("overlap", draft.id) < OVERLAP

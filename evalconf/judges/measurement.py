@@ -21,7 +21,7 @@ from evalconf.core.responses import logged_case
 from evalconf.core.result import Grade, Grades
 from evalconf.core.run import CallOptions
 from evalconf.core.text import loose_form, plural, some_of
-from evalconf.judges.findings import Findings
+from evalconf.judges.findings import Findings, labeller_agreement
 from evalconf.judges.labelling import set_piles
 from evalconf.judges.piles import (
     TOO_SHORT_TO_TELL,
@@ -31,7 +31,6 @@ from evalconf.judges.piles import (
     exposed_drafts,
     twin_key,
 )
-from evalconf.judges.team import labeller_agreement
 from evalconf.project.calibration import (
     Calibration,
     Measurement,

@@ -21,7 +21,7 @@ from evalconf.project.baseline import BASELINE_VERSION, BaselineFile, KnownCase,
 from evalconf.project.cases import Dataset
 from evalconf.project.loading import Project
 from evalconf.runs.clusters import cluster_keys
-from evalconf.stats.decisions import LEAST_DRAWS
+from evalconf.stats.paired import LEAST_DRAWS
 from evalconf.store.database import Store
 from evalconf.store.results import Results
 from evalconf.store.runs import add_run, runs_by_prefix

@@ -35,7 +35,7 @@ from evalconf.runs.verdict import (
     may_be_chance,
     settle,
 )
-from evalconf.stats.decisions import LEAST_DRAWS, failures_to_confirm
+from evalconf.stats.paired import LEAST_DRAWS, failures_to_confirm
 from evalconf.store.database import Store
 from evalconf.store.results import Results
 from evalconf.store.runs import keep_sources, list_runs

@@ -18,8 +18,13 @@ from evalconf.core.text import plural
 from evalconf.project.baseline import KnownCase
 from evalconf.runs.baseline import Baseline, known_cases, set_standing
 from evalconf.runs.compare.findings import ScoreRows
-from evalconf.stats.decisions import ALPHA, broad_loss_p, failures_to_tell_from_flaky
-from evalconf.stats.paired import Flips, holm
+from evalconf.stats.paired import (
+    ALARM_ALPHA,
+    Flips,
+    broad_loss_p,
+    failures_to_tell_from_flaky,
+    holm,
+)
 from evalconf.stats.wording import score_text
 from evalconf.store.results import Results
 from evalconf.store.runs import update_run
@@ -241,9 +246,9 @@ def note_losses(results: Results, baseline: Baseline) -> None:
         if name in tally.checks and tally.scale(name).range == before.tally.scale(name).range:
             (measures if tally.only_measures(name) else tests).extend(_fallen(name, own, run))
     # All that can block shares one allowance for false alarms, with the tier's other suites.
-    tally.losses = [test.loss for test in _beyond_chance(blockers, ALPHA / run.scope.suites)]
-    tally.falls = [test.loss for test in _beyond_chance(measures, ALPHA)]
-    tally.worse_judges = {test.grader: test.loss for test in _beyond_chance(advisers, ALPHA)}
+    tally.losses = [test.loss for test in _beyond_chance(blockers, ALARM_ALPHA / run.scope.suites)]
+    tally.falls = [test.loss for test in _beyond_chance(measures, ALARM_ALPHA)]
+    tally.worse_judges = {test.grader: test.loss for test in _beyond_chance(advisers, ALARM_ALPHA)}
 
 
 def _beyond_chance(tests: list[_Test], alpha: float) -> list[_Test]:

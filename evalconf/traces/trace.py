@@ -8,7 +8,8 @@ from rapidfuzz.distance import Levenshtein
 
 from evalconf.core.case import inputs_of
 from evalconf.core.errors import UndecidedError
-from evalconf.core.messages import chat_messages, read_steps, read_tool_calls
+from evalconf.core.message_parts import read_tool_calls
+from evalconf.core.messages import chat_messages, read_steps
 from evalconf.core.redaction import KINDS, Redactor
 from evalconf.core.steps import Message, Step, ToolCall
 from evalconf.store.database import Store

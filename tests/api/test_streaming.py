@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from evalconf.calls.streams import Splitter
+from evalconf.calls.replies import Splitter
 from support.model_server import Reply
 
 OPENAI = {"stream": "sse", "output": "choices[0].delta.content"}

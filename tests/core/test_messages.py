@@ -10,13 +10,8 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from evalconf.core.errors import UndecidedError
-from evalconf.core.messages import (
-    chat_messages,
-    last_text,
-    read_passages,
-    read_steps,
-    read_tool_calls,
-)
+from evalconf.core.message_parts import read_passages, read_tool_calls
+from evalconf.core.messages import chat_messages, last_text, read_steps
 from evalconf.core.steps import Message, Passage, Retrieval, ToolCall
 from support.workspace import shared_data
 

@@ -4,8 +4,7 @@ import random
 import pytest
 
 from evalconf.core.errors import StateError
-from evalconf.judges.labelling import set_label, settle_dispute, undo_label
-from evalconf.judges.team import is_due, labelling_order
+from evalconf.judges.labelling import is_due, labelling_order, set_label, settle_dispute, undo_label
 from evalconf.project.labels import read_drafts
 from evalconf.project.loading import load_project
 from support.evals import PYTHON_JUDGE

@@ -7,11 +7,11 @@ import time
 
 import pytest
 
+from evalconf.core.cell_formats import shown_text, stored_text
 from evalconf.core.errors import EvalconfError, UndecidedError
 from evalconf.core.messages import read_steps
 from evalconf.core.records import TooDeepError, from_literal, read_records
 from evalconf.core.settings import Chunking
-from evalconf.core.tables import shown_text, stored_text
 from evalconf.core.text import json_safe
 from evalconf.core.transcript import transcript
 from evalconf.documents import worker

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from evalconf.stats.decisions import (
-    ALPHA,
+from evalconf.stats.paired import (
+    ALARM_ALPHA,
     broad_loss_p,
     failures_to_confirm,
     failures_to_tell_from_flaky,
@@ -127,6 +127,6 @@ def test_an_unchanged_model_is_seldom_red_and_costs_few_more_calls(flaky, low, h
                 redraws += 1
                 failures = 0 if chance.random() < rate else failures + 1
             is_red |= failures == left
-        reds += is_red or broad_loss_p(rates) <= ALPHA
+        reds += is_red or broad_loss_p(rates) <= ALARM_ALPHA
     assert reds / trials <= 0.05
     assert redraws / trials / 147 <= 0.1

@@ -4,8 +4,15 @@ from random import Random
 
 import pytest
 
-from evalconf.stats.decisions import broad_loss_p
-from evalconf.stats.paired import ALPHA, Flips, Paired, Shifts, cases_needed, detectable_change
+from evalconf.stats.paired import (
+    ALPHA,
+    Flips,
+    Paired,
+    Shifts,
+    broad_loss_p,
+    cases_needed,
+    detectable_change,
+)
 from evalconf.stats.rates import Mean, Rate, Sums, higher_p
 
 DRAWS = 300

@@ -3,8 +3,14 @@
 import numpy as np
 import pytest
 
-from evalconf.stats.decisions import beaten_systems, p_of_passes, p_of_scores
-from evalconf.stats.paired import Paired, StoppedPairs, settled_verdict
+from evalconf.stats.paired import (
+    Paired,
+    StoppedPairs,
+    beaten_systems,
+    p_of_passes,
+    p_of_scores,
+    settled_verdict,
+)
 
 
 def sweeps(gains, cases, trials):

@@ -21,15 +21,26 @@ from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
 
+import orjson
+
+from evalconf.calls.errors import BrokenOffError, GivenUpError, TransientError
 from evalconf.calls.python.interception import start_intercepting
-from evalconf.calls.python.link import Asked, Decided, Link, Owner, Reported
 from evalconf.calls.python.loading import Code, load_code
-from evalconf.calls.python.switchboard import Switchboard
 from evalconf.calls.python.threads import Crashed, Job, Late, Raised, Threads, users_loop
 from evalconf.calls.python.tracing import trace_function
 from evalconf.calls.python.worker import ON_LINK, KeptList, pack, unpack
 from evalconf.calls.request import OwnCalls
-from evalconf.calls.traffic import LEFT_ALONE, owned_by
+from evalconf.calls.traffic import (
+    GIVEN_UP,
+    LEFT_ALONE,
+    Asked,
+    Decided,
+    Link,
+    Owner,
+    ProviderReply,
+    Reported,
+    owned_by,
+)
 from evalconf.core.errors import InputError
 from evalconf.core.values import Parameters, parameters_of, plain_value
 
@@ -493,3 +504,63 @@ class WorkerProcess(Host):
         self._process, self._loop, self._loading, self._held = None, None, 0, []
         self._has_loaded.set()
         self._switchboard.hang_up()
+
+
+class Switchboard:
+    """A call that belongs to no running invocation is a stray. It is answered all the same."""
+
+    def __init__(self, decide: Callable[[Decided], None]) -> None:
+        self.captures: dict[int, OwnCalls] = {}  # by the invocation's number, the latest last
+        self.between_cases: OwnCalls | None = None  # for strays while none is running
+        self._decide = decide
+        self._outcomes: dict[int, asyncio.Future[Reported]] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def hear(self, message: Asked | Reported, *, is_loading: bool) -> None:
+        if isinstance(message, Reported):
+            outcome = self._outcomes.get(message.call)
+            if outcome and not outcome.done():
+                outcome.set_result(message)
+            return
+        own = None if message.owner is None else self.captures.get(message.owner)
+        # While a worker is started anew, no case is running in it.
+        suspects = [] if own or is_loading else list(self.captures.values())
+        for suspect in suspects:
+            suspect.note_stray()
+        task = asyncio.create_task(self._put_through(message, own, suspects))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    def hang_up(self) -> None:
+        """Give up the calls under way, since the code that made them has been ended."""
+        for task in self._tasks:
+            task.cancel()
+        for outcome in self._outcomes.values():
+            outcome.cancel()
+        self._outcomes = {}
+
+    async def _put_through(
+        self, asked: Asked, own: OwnCalls | None, suspects: list[OwnCalls]
+    ) -> None:
+        outcomes = self._outcomes
+
+        async def send() -> ProviderReply:
+            outcome = outcomes[asked.call] = asyncio.get_running_loop().create_future()
+            self._decide(Decided(asked.call, None))
+            try:
+                reported: Reported = await outcome
+            finally:
+                outcomes.pop(asked.call, None)
+            if isinstance(reported.outcome, ProviderReply):
+                return reported.outcome
+            if reported.outcome == GIVEN_UP:
+                raise GivenUpError(GIVEN_UP)
+            raise (BrokenOffError if reported.may_be_billed else TransientError)(reported.outcome)
+
+        capture = own or (suspects[-1] if suspects else self.between_cases)
+        if capture is None:
+            self._decide(Decided(asked.call, None))
+        elif reply := await capture.answer(asked.request, send, is_stray=own is None):
+            for suspect in suspects if reply.status != 200 else ():
+                suspect.note_stray(orjson.loads(reply.body)["error"]["message"])
+            self._decide(Decided(asked.call, reply))

@@ -17,15 +17,19 @@ from queue import SimpleQueue
 from types import ModuleType
 from typing import Any
 
-from evalconf.calls.python.hooks import pass_to_pools, when_imported
-from evalconf.calls.python.link import GIVEN_UP, Link, Owner, Reported
+from evalconf.calls.python.loading import when_imported
+from evalconf.calls.python.threads import pass_to_pools
 from evalconf.calls.traffic import (
+    GIVEN_UP,
     KEY_VARIABLES,
     LEFT_ALONE,
     PLACEHOLDER_KEY,
     WIRE_HEADERS,
+    Link,
+    Owner,
     ProviderReply,
     ProviderRequest,
+    Reported,
     current_owner,
     owned_by,
     protocol_of_request,

@@ -58,6 +58,8 @@ _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR"}
 _FILLING = {"append", "appendleft", "add", "extend", "insert", "update", "setdefault"}
 _DEEPEST = 60
 
+_wrappers: dict[str, Callable[[ModuleType], None]] = {}
+
 
 class Code(NamedTuple):
     """A function, and the text of its file."""
@@ -73,10 +75,7 @@ def read_code(
     root: Path, reference: str, source: str | None = None, version: str | None = None
 ) -> Code:
     """Read a function's file. `source` stands in for its text, on a machine that may lack it."""
-    from evalconf.core.files import (
-        read_text,
-        shown_path,  # a worker starts faster without it
-    )
+    from evalconf.core.files import read_text, shown_path
 
     path = root / split_reference(reference)[0]
     return Code(
@@ -393,3 +392,29 @@ def _written(code: CodeType) -> Iterator[str]:
 def _start(step: dis.Instruction) -> tuple[int | None, int | None] | None:
     """Where it begins in the source, as `seen` and `seen[key] = 1` do at one place."""
     return (step.positions.lineno, step.positions.col_offset) if step.positions else None
+
+
+def when_imported(name: str, wrap: Callable[[ModuleType], None]) -> None:
+    """Call `wrap` with a module, now or once it is imported. It is never imported for this."""
+    if not _wrappers:
+        sys.meta_path.insert(0, _WrappingFinder)
+    _wrappers[name] = wrap
+    if name in sys.modules:
+        wrap(sys.modules[name])
+
+
+class _WrappingFinder:
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target) if name in _wrappers else None
+        if spec and spec.origin and type(spec.loader) is SourceFileLoader:
+            spec.loader = _WrappingLoader(name, spec.origin)
+        return spec
+
+
+class _WrappingLoader(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _wrappers[self.name](module)

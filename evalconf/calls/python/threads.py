@@ -6,10 +6,12 @@ import threading
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import wraps
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
@@ -241,8 +243,6 @@ def run_to_end(work: Coroutine[Any, Any, Value]) -> Value:
 
 
 def _run_beside(work: Coroutine[Any, Any, Value]) -> Value:
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(1) as thread:
         runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         loop = runner.get_loop()
@@ -333,3 +333,24 @@ class LastingLoop:
 
 
 users_loop = LastingLoop()
+
+
+def pass_to_pools(variable: ContextVar[Any]) -> None:
+    """A pool passes no context on, so a tool that runs in one would belong to no case."""
+    submit: Callable[..., Any] = ThreadPoolExecutor.submit
+
+    @wraps(submit)
+    def submit_within(pool: Any, job: Callable[..., Any], /, *given: Any, **named: Any) -> Any:
+        if (value := variable.get()) is None:
+            return submit(pool, job, *given, **named)
+
+        def run() -> Any:
+            token = variable.set(value)
+            try:
+                return job(*given, **named)
+            finally:
+                variable.reset(token)
+
+        return submit(pool, run)
+
+    ThreadPoolExecutor.submit = submit_within  # type: ignore[method-assign]

@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import Any
 from weakref import WeakValueDictionary
 
-from evalconf.calls.python.hooks import pass_to_pools, when_imported
-from evalconf.calls.python.threads import TracedError
+from evalconf.calls.python.loading import when_imported
+from evalconf.calls.python.threads import TracedError, pass_to_pools
 
 Traced = tuple[Any, list[dict[str, Any]]]  # what the function returned, and its spans
 

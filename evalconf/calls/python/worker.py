@@ -14,11 +14,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from evalconf.calls.python.interception import start_intercepting
-from evalconf.calls.python.link import Link, Owner
 from evalconf.calls.python.loading import Code, load_code
 from evalconf.calls.python.threads import Job, Raised, Threads, run_through_exits
 from evalconf.calls.python.tracing import trace_function
-from evalconf.calls.traffic import LEFT_ALONE, owned_by
+from evalconf.calls.traffic import LEFT_ALONE, Link, Owner, owned_by
 from evalconf.core.errors import EvalconfError
 from evalconf.core.values import parameters_of, plain_value
 

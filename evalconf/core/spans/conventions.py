@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from evalconf.core.fields import as_list, assign, lookup
-from evalconf.core.messages import call_id, first_of, parse_if_json
+from evalconf.core.message_parts import call_id, first_of, parse_if_json
 from evalconf.core.spans.span import (
     SpanKind,
     TraceSpan,

@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from evalconf.core.errors import UndecidedError, missing_extra
 from evalconf.core.fields import as_list, lookup
-from evalconf.core.messages import first_of
+from evalconf.core.message_parts import first_of
 from evalconf.core.spans.conventions import OtelSpan, read_log, read_span
 from evalconf.core.spans.span import TraceSpan, as_nanoseconds
 

@@ -13,7 +13,6 @@ from evalconf.core.tally import NO_VALUE, SCORED, slices_of, state_of
 from evalconf.core.text import plural
 from evalconf.project.loading import Project
 from evalconf.runs.clusters import shared_clusters
-from evalconf.runs.compare.changes import edits_between, pin_moves, unpinned_differences
 from evalconf.runs.compare.findings import (
     LOSSES,
     CauseMoves,
@@ -22,6 +21,9 @@ from evalconf.runs.compare.findings import (
     RowKind,
     ScoreRows,
     Shift,
+    edits_between,
+    pin_moves,
+    unpinned_differences,
 )
 from evalconf.runs.compare.pairing import (
     not_comparable_error,

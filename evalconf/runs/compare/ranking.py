@@ -22,8 +22,14 @@ from evalconf.runs.compare.pairing import (
     paired_totals,
     shared_repeats,
 )
-from evalconf.stats.decisions import beaten_systems, p_in_clusters, p_of_passes, p_of_scores
-from evalconf.stats.paired import ALPHA, Verdict
+from evalconf.stats.paired import (
+    ALPHA,
+    Verdict,
+    beaten_systems,
+    p_in_clusters,
+    p_of_passes,
+    p_of_scores,
+)
 from evalconf.stats.rates import Mean, Rate, Sums
 from evalconf.stats.wording import clusters_text
 from evalconf.store.database import Store

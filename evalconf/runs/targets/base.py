@@ -1,7 +1,7 @@
-"""What a target is, and what it is made from: its settings, services and passages."""
+"""What a target is, and what it is made from: its settings, prompt, services and passages."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
 from importlib.util import find_spec
 from itertools import chain, zip_longest
@@ -11,17 +11,19 @@ from msgspec import Struct
 
 from evalconf.calls.caller import Caller, Services
 from evalconf.calls.request import Request, Service
-from evalconf.core.case import Case
+from evalconf.core.case import Case, Fields, with_pictures
 from evalconf.core.chunk import Chunk
 from evalconf.core.errors import UndecidedError, missing_extra
-from evalconf.core.fields import as_text
+from evalconf.core.fields import as_text, lookup
 from evalconf.core.hashing import canonical_json, digest
 from evalconf.core.output import Output
 from evalconf.core.run import Pins
+from evalconf.core.templates import Fill, NoFile, RenderError, Template, case_template, filler
+from evalconf.core.text import excerpt
 from evalconf.core.values import DottedDict
 from evalconf.project.fixtures import ChunkFinder, Fixture, expected_passages
 from evalconf.project.loading import Project
-from evalconf.project.prompts import read_prompt
+from evalconf.project.prompts import PromptMessage, read_prompt
 from evalconf.project.settings import CheckSettings
 from evalconf.project.targets import FieldKind, MessagesKind, TargetSettings
 
@@ -146,3 +148,65 @@ class Chunks:
 
 def _records(chunks: Iterable[Chunk]) -> list[DottedDict]:
     return [DottedDict(chunk._asdict()) for chunk in chunks]
+
+
+class Prompt:
+    """A prompt's templates, which a case fills in to give chat messages."""
+
+    def __init__(
+        self,
+        messages: Sequence[PromptMessage],
+        history: str | None = None,
+        files: Collection[str] = (),
+    ) -> None:
+        """`files` are the fields that hold a file's content, such as a picture."""
+        self._files = files
+        self._templates: list[Template] = []
+        self._messages = [(one.role, self._content(one)) for one in messages]
+        # A prompt that writes the earlier turns out itself should not get them twice.
+        written_out = any(history in template.names for template in self._templates)
+        self._history = None if written_out else history
+
+    @classmethod
+    def of_target(cls, setup: TargetSetup) -> "Prompt":
+        messages = read_prompt(setup.project, setup.name)
+        if setup.settings.user:
+            # The user does the talking, so a plain file holds the assistant's instructions.
+            messages = [one._replace(role="system") if one.is_file else one for one in messages]
+        files = {name for suite in setup.project.config.suites.values() for name in suite.files}
+        return cls(messages, setup.settings.history, files)
+
+    def render(self, case: Fields) -> list[Fields]:
+        if lacking := [name for name in self._files if case.get(name, "") is None]:
+            case = case | {name: NoFile(name=name) for name in lacking}
+        messages = [{"role": role, "content": fill(case)} for role, fill in self._messages]
+        if self._history and (turns := lookup(case, self._history)):
+            if not isinstance(turns, list) or not all(lookup(turn, "role") for turn in turns):
+                raise RenderError(f"'{self._history}' must be a list of {{role, content}}")
+            at = len(messages) - (messages[-1]["role"] == "user")
+            messages[at:at] = turns
+        return messages
+
+    def _content(self, message: PromptMessage) -> Fill:
+        if message.parts is None:
+            template = self._template(message.source, message.place, is_file=message.is_file)
+            return lambda case: with_pictures(template.render(case), case)
+        fill = filler(message.parts, lambda text: self._template(text, message.place).render)
+        return lambda case: [_checked(part, message.place) for part in fill(case)]
+
+    def _template(self, source: str, place: str, *, is_file: bool = False) -> Template:
+        self._templates.append(template := case_template(source, place, is_file=is_file))
+        return template
+
+
+def _checked(part: Fields, place: str) -> Fields:
+    if part["type"] != "image_url":
+        return part
+    image = part.get("image_url")
+    image = image if isinstance(image, dict) else {"url": image}
+    if not str(image.get("url")).startswith(("data:", "https://", "http://")):
+        raise RenderError(
+            f"{place}: '{excerpt(str(image.get('url')))}' is no picture; list the field that "
+            "holds its path under the suite's `files`"
+        )
+    return {**part, "image_url": image}

@@ -23,10 +23,18 @@ from evalconf.calls.errors import (
 from evalconf.calls.protocols.base import Completion, Json, Protocol
 from evalconf.calls.protocols.openai import StreamedCalls
 from evalconf.calls.providers import TOOL_ENDINGS, endpoint_hashes, identifying_headers
-from evalconf.calls.replies import NO_ENDING, PROTOCOLS, completion_of, protocol_of
+from evalconf.calls.replies import (
+    DONE,
+    NO_ENDING,
+    PROTOCOLS,
+    Splitter,
+    StreamEvent,
+    completion_of,
+    framing_of,
+    protocol_of,
+)
 from evalconf.calls.request import Endpoint, Request
 from evalconf.calls.retry import Retrier, Throttle
-from evalconf.calls.streams import DONE, Splitter, StreamEvent, framing_of
 from evalconf.core.case import Case, Fields
 from evalconf.core.environment import expand_variables
 from evalconf.core.fields import as_list, as_text, has_null, lookup

@@ -16,9 +16,9 @@ from evalconf.project.targets import (
     ModelKind,
     PythonKind,
 )
-from evalconf.runs.targets.agent import AgentTarget
 from evalconf.runs.targets.base import Target, TargetSetup
 from evalconf.runs.targets.environment import WithEnvironment
+from evalconf.runs.targets.model import AgentTarget
 from evalconf.runs.targets.users import WithUser
 
 

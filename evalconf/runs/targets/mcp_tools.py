@@ -15,7 +15,7 @@ from evalconf.core.case import Case, Fields
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_text
 from evalconf.core.hashing import canonical_json
-from evalconf.core.messages import parse_if_json
+from evalconf.core.message_parts import parse_if_json
 from evalconf.core.steps import ToolCall
 from evalconf.project.targets import McpEnvironment
 from evalconf.runs.targets.base import TargetSetup

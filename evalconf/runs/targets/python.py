@@ -19,7 +19,7 @@ from evalconf.calls.request import Endpoint, Request
 from evalconf.core.case import Case
 from evalconf.core.errors import IncompleteError, InputError, UndecidedError, notify
 from evalconf.core.hashing import canonical_json
-from evalconf.core.messages import plain_json
+from evalconf.core.message_parts import plain_json
 from evalconf.core.output import Output, Response
 from evalconf.core.responses import data_of, response_of, steps_if_any
 from evalconf.core.secrets import safe_message

@@ -11,7 +11,7 @@ from evalconf.calls.python.loading import AS_TOOLBOX
 from evalconf.core.case import Case, Fields
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import lookup
-from evalconf.core.messages import are_logged_calls, parse_if_json, plain_json, read_tool_calls
+from evalconf.core.message_parts import are_logged_calls, parse_if_json, plain_json, read_tool_calls
 from evalconf.core.steps import ToolCall
 from evalconf.runs.targets.base import TargetSetup
 

@@ -14,13 +14,13 @@ from evalconf.core.case import Case
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.hashing import canonical_json, digest, short_hash
-from evalconf.core.messages import chat_messages, last_text, parse_if_json, read_steps
+from evalconf.core.message_parts import parse_if_json
+from evalconf.core.messages import chat_messages, last_text, read_steps
 from evalconf.core.output import Origin, Output, Usage, add_costs
 from evalconf.core.steps import Message, Retrieval, Step, ToolCall
 from evalconf.project.prompts import read_user_prompt
-from evalconf.runs.targets.base import Target, TargetSetup
+from evalconf.runs.targets.base import Prompt, Target, TargetSetup
 from evalconf.runs.targets.environment import current_environment
-from evalconf.runs.targets.model import Prompt
 
 STOP = "###STOP###"
 # Models escape it, space it out, and wrap it in Markdown, quotes or brackets.
