@@ -6,6 +6,7 @@ Values are built from the parser's nodes, because YAML's own rules turn the ids 
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from io import StringIO
 from itertools import chain
 from pathlib import Path
@@ -31,6 +32,7 @@ _DECIMAL = re.compile(
     r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]{1,3})?|[1-9][eE][-+]?[0-9]{1,2})"
 )
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_SHORT_CHARACTERS = 50_000
 
 
 class YamlFile(Struct):
@@ -58,10 +60,8 @@ def parse_yaml(text: str, path: Path, is_name: IsName | None = None) -> YamlFile
     """Parse YAML into plain JSON values. `path` names the text in errors."""
     file = YamlFile(path, text)
     refuse_conflicts(file.text, path)
-    parser = YAML(typ="safe", pure=True)
-    parser.max_depth = limits.NESTING
     try:
-        root = parser.compose(file.text)
+        root = _compose_short(text) if len(text) < _SHORT_CHARACTERS else _compose(text)
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         cause = error.problem
@@ -77,6 +77,17 @@ def parse_yaml(text: str, path: Path, is_name: IsName | None = None) -> YamlFile
     if root is not None:
         file.value = _Builder(file, is_name).build_checked(root)
     return file
+
+
+def _compose(text: str) -> Node | None:
+    parser = YAML(typ="safe", pure=True)
+    parser.max_depth = limits.NESTING
+    root: Node | None = parser.compose(text)
+    return root
+
+
+# Parsing is most of loading a project, which the API does for each call.
+_compose_short = lru_cache(maxsize=16)(_compose)
 
 
 def dump_yaml(value: Any) -> str:

@@ -30,7 +30,6 @@ from typing import Any, NamedTuple
 from evalconf.calls.python.threads import describe_exception
 from evalconf.core.environment import is_users
 from evalconf.core.errors import InputError, suggest
-from evalconf.core.hashing import digest
 from evalconf.core.values import split_reference
 
 AS_TOOLBOX = "()"  # after a reference to a class, loads the Toolbox of its instances
@@ -258,6 +257,8 @@ def _process_start() -> float:
 
 def fingerprint(function: Callable[..., Any]) -> str:
     """Hash a function's code, and the values and functions that it reads, but not its layout."""
+    from evalconf.core.hashing import digest  # a worker process does not need it
+
     walk = _Walk(getattr(function, "__module__", None))
     while True:
         known = len(walk.names), len(walk.state)

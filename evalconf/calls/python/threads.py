@@ -19,8 +19,6 @@ from typing import Any, NamedTuple, TypeVar
 from evalconf.calls.python import isolation
 from evalconf.calls.traffic import LEFT_ALONE, current_owner
 from evalconf.core.environment import is_users
-from evalconf.core.secrets import safe_message
-from evalconf.core.text import excerpt, storable
 
 # How long a call may wait behind others before it gets a thread of its own.
 _PATIENCE_SECONDS = 0.005
@@ -195,6 +193,10 @@ class Raised(NamedTuple):
         )
 
     def __str__(self) -> str:
+        # Imported here, or every worker process would take a third longer to start.
+        from evalconf.core.secrets import safe_message
+        from evalconf.core.text import excerpt, storable
+
         message = excerpt(safe_message(self.message), 300)
         return storable(f"{self.kind}{': ' if message else ''}{message}{self.place}")
 
