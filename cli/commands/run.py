@@ -24,7 +24,6 @@ from evalconf.core.text import money, plural, some_of
 from evalconf.project.loading import Project
 from evalconf.reports.comparison import describe_comparison, describe_flips, state_comparison
 from evalconf.reports.json import batch_json
-from evalconf.reports.ranking import describe_ranking
 from evalconf.reports.run import calls_text, early_stop_text, first_reason
 from evalconf.reports.summary import state_verdict, summarise_run
 from evalconf.runs import batch
@@ -34,7 +33,6 @@ from evalconf.runs.batch import DAYS_A_MONTH, BatchResult, Estimate, OnStart
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.runner import OnProgress
 from evalconf.runs.verdict import verdict_of
-from evalconf.runs.watch import Watch
 from evalconf.store.results import Results
 
 from .. import console
@@ -243,6 +241,8 @@ def watch(
     selection: Selection, options: CallOptions, flags: dict[str, Any], as_json: bool
 ) -> NoReturn:
     """Run again whenever a file is saved, until Ctrl-C or until the budget is spent."""
+    from evalconf.runs.watch import Watch
+
     config = click.get_current_context().meta.get("config")
     session = Watch(config, selection, options, flags["dask"])
     while True:
@@ -431,6 +431,8 @@ def _recall_worst(ran: BatchResult, runs: list[Run]) -> Iterator[Headline]:
 
 
 def _describe_grid(archive: Archive, ran: BatchResult, runs: list[Run]) -> Iterator[Block]:
+    from evalconf.reports.ranking import describe_ranking
+
     usage = Spending()
     for run in runs:
         usage.add(run.usage)

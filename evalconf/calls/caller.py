@@ -15,13 +15,18 @@ from msgspec.structs import replace
 
 from evalconf.calls.budget import Budget, Reservation
 from evalconf.calls.chat import ChatModel
-from evalconf.calls.errors import CallError, NotStoredError, StopError, UnusableReplyError
+from evalconf.calls.errors import (
+    AllRejectedError,
+    CallError,
+    NotStoredError,
+    StopError,
+    UnusableReplyError,
+)
 from evalconf.calls.prices import cost_of
 from evalconf.calls.python.functions import Functions, LateFunctionError
 from evalconf.calls.python.threads import run_to_end
 from evalconf.calls.recording import Place, Recording, Use
 from evalconf.calls.request import Accept, Request
-from evalconf.calls.retry import AllRejectedError
 from evalconf.core.errors import InputError
 from evalconf.core.hashing import canonical_json
 from evalconf.core.output import Response, Spending, add_costs

@@ -84,6 +84,16 @@ class StopError(IncompleteError):
     code = "CALLS_FAILED"
 
 
+class EndpointDownError(StopError):
+    """Call after call has failed. Further ones are tried once each, until one is answered."""
+
+
+class AllRejectedError(EndpointDownError):
+    """No call was answered, and each was rejected in the same words."""
+
+    rejection = ""  # as this call's own error
+
+
 class SchemaRefusedError(CallError):
     """The endpoint cannot hold a reply to a JSON schema."""
 

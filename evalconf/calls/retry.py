@@ -13,8 +13,10 @@ from msgspec.structs import replace
 
 from evalconf.calls.budget import reservation_of_call
 from evalconf.calls.errors import (
+    AllRejectedError,
     CallError,
     DeniedError,
+    EndpointDownError,
     ForbiddenError,
     RateLimitError,
     RejectedError,
@@ -112,16 +114,6 @@ class Throttle:
             return True
         limit = self._tokens_a_minute
         return bool(limit and sum(slot.tokens for slot in self._recent) + tokens > limit)
-
-
-class EndpointDownError(StopError):
-    """Call after call has failed. Further ones are tried once each, until one is answered."""
-
-
-class AllRejectedError(EndpointDownError):
-    """No call was answered, and each was rejected in the same words."""
-
-    rejection = ""  # as this call's own error
 
 
 class Retrier:

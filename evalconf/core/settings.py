@@ -1,5 +1,6 @@
 """The settings of evals.yaml that packages below `project` need: models, chunking and languages."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -50,10 +51,23 @@ _CODES = {name: code for code, name in _STEMMERS.items()}
 
 DEFAULT_HOME = ".evalconf"
 
+_NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
+
 
 class Section(BaseModel):
     # Deferring builds one validator for the whole file, not one for each class as well.
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @classmethod
+    def model_rebuild(cls, **options: Any) -> bool | None:
+        """Build without pydantic's plugins: looking for them opens every installed package."""
+        if _NO_PLUGINS in os.environ:
+            return super().model_rebuild(**options)
+        os.environ[_NO_PLUGINS] = "__all__"
+        try:
+            return super().model_rebuild(**options)
+        finally:
+            os.environ.pop(_NO_PLUGINS, None)  # users' own models may want them
 
 
 def _python_reference(text: str) -> str:

@@ -1,36 +1,24 @@
-"""Sandboxed, strict Jinja. A case's text is only ever a value here, never a template."""
+"""Sandboxed, strict Jinja. A case's text is only ever a value here, never a template.
+
+Jinja is imported with the first template, as a project that tests its own application has none.
+"""
 
 import json
 from collections.abc import Callable, Mapping
-from typing import Any
-
-from jinja2 import StrictUndefined, TemplateSyntaxError, Undefined, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from functools import cache
+from typing import TYPE_CHECKING, Any
 
 from evalconf.core.case import ANSWERS, OTHER_BYTES, Fields
 from evalconf.core.errors import InputError, UndecidedError
 
-Fill = Callable[[Fields], Any]
+if TYPE_CHECKING:
+    from jinja2 import Environment, Undefined
 
-_LOADS_A_FILE = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
+Fill = Callable[[Fields], Any]
 
 
 class RenderError(UndecidedError):
     """A template could not be filled in for one case."""
-
-
-class _Environment(ImmutableSandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        # `order.items` should be the case's field, not the dict's method.
-        if isinstance(obj, dict) and attribute in obj:
-            return obj[attribute]
-        return super().getattr(obj, attribute)
-
-
-class NoFile(Undefined):
-    """A case's file that is null. A template may ask whether it is there, but not print it."""
-
-    __str__ = Undefined._fail_with_undefined_error
 
 
 # Also where a filter or `~` makes a text of one, it is JSON and not what Python would print.
@@ -55,22 +43,49 @@ def _printed(value: Any) -> Any:
     return json.dumps(value, ensure_ascii=False, default=str) if is_structure else value
 
 
-_ENVIRONMENT = _Environment(undefined=StrictUndefined, autoescape=False, finalize=_printed)
-_ENVIRONMENT.policies["json.dumps_kwargs"] = {"sort_keys": True, "ensure_ascii": False}
+@cache
+def _environment() -> "Environment":
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    class FieldsFirst(ImmutableSandboxedEnvironment):
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            # `order.items` should be the case's field, not the dict's method.
+            if isinstance(obj, dict) and attribute in obj:
+                return obj[attribute]
+            return super().getattr(obj, attribute)
+
+    made = FieldsFirst(undefined=StrictUndefined, autoescape=False, finalize=_printed)
+    made.policies["json.dumps_kwargs"] = {"sort_keys": True, "ensure_ascii": False}
+    return made
+
+
+@cache
+def no_file(name: str) -> "Undefined":
+    """A case's file that is null. A template may ask whether it is there, but not print it."""
+    from jinja2 import Undefined
+
+    class NoFile(Undefined):
+        __str__ = Undefined._fail_with_undefined_error
+
+    return NoFile(name=name)
 
 
 class Template:
     """A user's Jinja template. `place` names it in errors."""
 
     def __init__(self, source: str, place: str, *, is_file: bool = False) -> None:
+        from jinja2 import TemplateSyntaxError, nodes
+
         self.place = place
+        loads_a_file = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
         try:
-            tree = _ENVIRONMENT.parse(source)
-            if other := next(filter(None, map(tree.find, _LOADS_A_FILE)), None):
+            tree = _environment().parse(source)
+            if other := next(filter(None, map(tree.find, loads_a_file)), None):
                 cause = "a template cannot load another file, which the lock would not pin"
                 raise TemplateSyntaxError(cause, other.lineno)
             self._tree = tree
-            self._compiled = _ENVIRONMENT.from_string(tree)
+            self._compiled = _environment().from_string(tree)
         except TemplateSyntaxError as error:
             line = f":{error.lineno}" if is_file else ""
             raise InputError(f"{place}{line}: not a valid template: {error.message}") from None

@@ -58,10 +58,11 @@ _SEVERAL = re.compile(r"\S ?[;|\n] ?\S")
 _CHARACTER_CLASS = re.compile(r"\[\d+\]")
 
 _USUAL_INPUTS = ("question", "input", "prompt", "query", "messages")
-_NAMES_CASES = re.compile(
-    r"(?i).*(cases|examples|tests|samples|questions|goldens)|rows|records|data(set)?|evals|instances"
+_NAMES_CASES = (
+    r"(?i).*(cases|examples|tests|samples|questions|goldens)"
+    r"|rows|records|data(set)?|evals|instances"
 )
-_DESCRIBES_A_FILE = re.compile(
+_DESCRIBES_A_FILE = (
     r"(?i).*(version|count|total)|name|title|description|meta(data)?|info|licen[sc]e|\$schema"
 )
 
@@ -119,9 +120,10 @@ class CaseReader:
         fields = [
             field
             for field, rows in lists.items()
-            if _NAMES_CASES.fullmatch(field) or any(not of_a_case.isdisjoint(row) for row in rows)
+            if re.fullmatch(_NAMES_CASES, field)
+            or any(not of_a_case.isdisjoint(row) for row in rows)
         ]
-        if not fields and all(f in lists or _DESCRIBES_A_FILE.fullmatch(f) for f in whole):
+        if not fields and all(f in lists or re.fullmatch(_DESCRIBES_A_FILE, f) for f in whole):
             fields = [f for f, rows in lists.items() if rows and "role" not in rows[0]]
         if len(fields) > 1:
             raise InputError(

@@ -22,22 +22,19 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _UNPARSABLE = (SyntaxError, ValueError, RecursionError)  # loading it will say what is wrong
 
 # Patterns, since parsing is slow, and fails on a file that is in the middle of an edit.
-_COMMENT_OR_STRING = re.compile(
+_COMMENT_OR_STRING = (
     r"#.*"
     r"|'''(?s:\\.|[^\\])*?'''|'(?:\\.|[^'\\\n])*'"
     r'|"""(?s:\\.|[^\\])*?"""|"(?:\\.|[^"\\\n])*"'
 )
-_IMPORT = re.compile(
-    r"(?:^|[;:])[ \t]*(?:from\b[ \t]*(\.*)([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|[^;\n]*)",
-    re.MULTILINE,
-)
-_IMPORTS_BY_NAME = re.compile(r"\b(import_module|__import__|run_module)\b")
-_LOADS_BY_PATH = re.compile(r"\b(__file__|sys\.path|spec_from_file_location|run_path|exec)\b")
+_IMPORT = r"(?m)(?:^|[;:])[ \t]*(?:from\b[ \t]*(\.*)([\w.]*)[ \t]+)?import\b[ \t]*(\([^)]*|[^;\n]*)"
+_IMPORTS_BY_NAME = r"\b(import_module|__import__|run_module)\b"
+_LOADS_BY_PATH = r"\b(__file__|sys\.path|spec_from_file_location|run_path|exec)\b"
 _MODULE_NAME = re.compile(r"(\.*)(\w+(?:\.\w+)*)(\.(?:\{.*|%s)?)?")
 _PATH = re.compile(r"[\w .@+/-]{1,200}")
 _PARENTS_ON_PATH = 3
 _SCRIPT_ENDINGS = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
-_SCRIPT_IMPORT = re.compile(r"""\b(?:from|import|require)[\s(]*["'](\.\.?/[^"'\n]+)["']""")
+_SCRIPT_IMPORT = r"""\b(?:from|import|require)[\s(]*["'](\.\.?/[^"'\n]+)["']"""
 
 
 class Identity:
@@ -171,7 +168,8 @@ def program_files(root: Path, command: Iterable[str]) -> list[Path]:
     named = (normpath(root / word) for word in words)
     found = list(dict.fromkeys(map(Path, filter(is_users, filter(isfile, named)))))
     for file in found:  # it grows as it is walked
-        for name in _SCRIPT_IMPORT.findall(_text(file)) if file.suffix in _SCRIPT_ENDINGS else ():
+        script = _text(file) if file.suffix in _SCRIPT_ENDINGS else ""
+        for name in re.findall(_SCRIPT_IMPORT, script):
             stem = normpath(file.parent / name).removesuffix(".js")  # TypeScript's name for .ts
             ends = ("", *_SCRIPT_ENDINGS, "/index.js", "/index.ts")
             paths = map(Path, filter(isfile, (stem + end for end in ends)))
@@ -228,14 +226,14 @@ def _text(file: Path) -> str:
 
 @lru_cache(maxsize=2048)
 def _mentions(text: str) -> _Mentions:
-    code = _COMMENT_OR_STRING.sub(" ", text).replace("\\\n", " ")
+    code = re.sub(_COMMENT_OR_STRING, " ", text).replace("\\\n", " ")
     modules = [
         (len(dots), [part for part in f"{package}.{name}".split(".") if part])
-        for dots, package, listed in _IMPORT.findall(code)
+        for dots, package, listed in re.findall(_IMPORT, code)
         for name in re.findall(r"(?:^\(?|,)\s*(\w[\w.]*|\*)", listed)
     ]
-    by_name, by_path = _IMPORTS_BY_NAME.search(code), _LOADS_BY_PATH.search(code)
-    quoted = _COMMENT_OR_STRING.findall(text) if by_name or by_path else []
+    by_name, by_path = re.search(_IMPORTS_BY_NAME, code), re.search(_LOADS_BY_PATH, code)
+    quoted = re.findall(_COMMENT_OR_STRING, text) if by_name or by_path else []
     strings = [one[1:-1] for one in quoted if not one.startswith("#")]
     for named in filter(None, map(_MODULE_NAME.fullmatch, strings if by_name else ())):
         # A name that is finished when it runs, as f"rules.{language}", may be any of its package.

@@ -21,7 +21,6 @@ from evalconf.core.steps import Passage
 from evalconf.core.tally import Counts
 from evalconf.core.text import excerpt, money, plural, quoted, some_of
 from evalconf.core.transcript import shown_inputs
-from evalconf.project.calibration import Confusion, corrected_rate, trust_for
 from evalconf.project.fixtures import ChunkFinder, load_fixture
 from evalconf.project.loading import Project
 from evalconf.project.pins import pin_text
@@ -107,11 +106,7 @@ def facts_of(results: Results) -> Iterator[tuple[str, str]]:
     if tally.clusters:
         yield "clusters", clusters_text(len(tally.clusters.cases), tally.clusters.path)
     for judge in tally.judges:
-        counts = counts_of(tally, judge)
-        for at, sentence in enumerate(
-            trust_sentences(judge, trust_for(run, judge, run.trust[judge]), counts)
-        ):
-            yield "" if at else "judge", sentence
+        yield from _judge_facts(run, judge)
     if tally.with_fixes:
         names = ", ".join(results.ids([Standing.FIXED], "standing", limit=5))
         verb = "passes" if tally.with_fixes == 1 else "pass"
@@ -134,6 +129,14 @@ def facts_of(results: Results) -> Iterator[tuple[str, str]]:
         yield "calls", calls_text(usage)
     if usage.user:
         yield "", f"of these, the simulated user's: {calls_text(usage.user)}"
+
+
+def _judge_facts(run: Run, judge: str) -> Iterator[tuple[str, str]]:
+    from evalconf.project.calibration import trust_for
+
+    trust = trust_for(run, judge, run.trust[judge])
+    for at, sentence in enumerate(trust_sentences(judge, trust, counts_of(run.tally, judge))):
+        yield "" if at else "judge", sentence
 
 
 def _reliability(run: Run) -> Iterator[tuple[str, str]]:
@@ -287,6 +290,8 @@ def early_stop_text(run: Run) -> str:
 
 def trust_sentences(judge: str, trust: Trust, counts: Mapping[str, int]) -> list[str]:
     """How far a judge can be trusted. An audit of the run goes before a corrected rate."""
+    from evalconf.project.calibration import Confusion, corrected_rate
+
     raw = f"raw failure rate {fail_rate(counts)}"
     if isinstance(trust, Unmeasured):
         unmeasured = f"{judge} is unmeasured ({trust.reason}): `evalconf judge measure {judge}`"

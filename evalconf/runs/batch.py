@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -32,12 +32,10 @@ from evalconf.runs.clusters import suite_clusters
 from evalconf.runs.compare.comparison import PairedCases, compare_runs
 from evalconf.runs.compare.findings import LOSSES, Comparison
 from evalconf.runs.compare.pairing import brief_of, index_by_case, shared_repeats
-from evalconf.runs.compare.ranking import Ranking, rank_runs
 from evalconf.runs.compare.twins import planted_json
 from evalconf.runs.evaluator import Evaluator, target_setup
 from evalconf.runs.plan import Plan, plan_resumption, plan_runs, recording_of
 from evalconf.runs.runner import Batch, OnProgress, execute_plans
-from evalconf.runs.targets.python import start_application
 from evalconf.runs.targets.retrieval import without_oracle
 from evalconf.stats.paired import (
     LEAST_CLUSTERS_TO_STOP,
@@ -49,6 +47,9 @@ from evalconf.stats.paired import (
 )
 from evalconf.store.database import Store, open_store
 from evalconf.store.results import Results
+
+if TYPE_CHECKING:
+    from evalconf.runs.compare.ranking import Ranking
 
 OnStart = Callable[[list[Run]], object]
 
@@ -177,6 +178,8 @@ async def estimate_runs(project: Project, plans: list[Plan], services: Services)
         searched = with_searches(project, plan, services, recording, is_dry=True)
         setup = target_setup(project, searched, services)
         if setup.settings.python:
+            from evalconf.runs.targets.python import start_application
+
             # What it calls as it is imported must be stored already, since nothing may be paid.
             await start_application(setup, Account(services.offline(), recording=recording))
         evaluator = Evaluator.of(project, searched, services, [*checks, *judges])
@@ -368,8 +371,10 @@ def compare_with_references(
     return found
 
 
-def rank_variants(project: Project, store: Store, runs: list[Run]) -> list[Ranking]:
+def rank_variants(project: Project, store: Store, runs: list[Run]) -> list["Ranking"]:
     """For each suite that ran in several variants."""
+    from evalconf.runs.compare.ranking import rank_runs
+
     found = []
     for suite in dict.fromkeys(run.suite for run in runs):
         with suppress(StateError):  # nothing was decided, which the runs' summaries then say

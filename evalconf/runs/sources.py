@@ -20,7 +20,7 @@ from evalconf.project.loading import Project
 from evalconf.project.pins import dependency_files
 from evalconf.project.targets import McpEnvironment
 
-_PROMPT_OR_CODE = re.compile(
+_PROMPT_OR_CODE = (
     r"(?i)\.(py|[mc]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|c|cc|cpp|h|exs?|lua|sh"
     r"|j2|jinja2?|prompty?|tmpl|hbs|mustache)$|prompt.*\.(md|txt)$"
 )
@@ -64,7 +64,7 @@ def without_data(sources: ProjectFiles) -> ProjectFiles:
     """For others: the text of prompts and code, and of any other file only the hash."""
     return {
         key: replace(one, text=one.text and without_secrets(one.text))
-        if key == "prompt" or one.is_prompt or _PROMPT_OR_CODE.search(one.name)
+        if key == "prompt" or one.is_prompt or re.search(_PROMPT_OR_CODE, one.name)
         else replace(one, text=None)
         for key, one in sources.items()
     }

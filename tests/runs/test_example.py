@@ -12,6 +12,7 @@ from evalconf.cli.main import main
 atexit.register(lambda: print("imported", *sys.modules, file=sys.stderr))
 main()
 """
+HEAVY = {"litellm", "textual", "jsonschema", "aiohttp", "numpy", "rich.console"}
 
 
 def test_the_example_replays_its_recording_and_nothing_blocks(example):
@@ -34,16 +35,72 @@ def test_the_judges_recording_gives_its_committed_calibration(example):
     assert example.read("judges/amount_supported/calibration.json") == calibration
 
 
-@pytest.mark.parametrize(
-    ("arguments", "also"), [(["--help"], {"pydantic", "rich"}), (["run"], {"aiohttp", "numpy"})]
-)
-def test_help_and_a_cached_run_import_nothing_heavy(example, arguments, also):
-    example.run("runs", "list")
+def imported_by(*arguments):
     command = [sys.executable, "-c", REPORT_IMPORTS, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = set(done.stderr.partition("imported")[2].split())
     assert "click" in imported
-    assert not imported & {"litellm", "textual", "jsonschema", *also}
+    return imported
+
+
+def test_help_imports_nothing_heavy():
+    assert not imported_by("--help") & {*HEAVY, "pydantic", "rich"}
+
+
+def test_a_replay_imports_nothing_heavy(example):
+    example.run("runs", "list")
+    assert not imported_by("run") & HEAVY
+
+
+def test_a_cached_run_imports_no_feature_that_its_project_lacks(workspace, server):
+    workspace.write("cases.jsonl", [{"id": "a", "question": "Hello?"}])
+    workspace.write(
+        "evals.yaml",
+        """
+        models: {m: {name: openai/m, api_base: "${MODEL_URL}", price: {input: 1}}}
+        targets: {t: {model: m, prompt: [{role: user, content: "{{ question }}"}]}}
+        checks: {short: {type: max_length, value: 1000}}
+        suites: {s: {cases: cases.jsonl, checks: [short]}}
+        """,
+    )
+    workspace.run("run", "--unlocked")
+    imported = imported_by("run", "--unlocked", "--json")
+    features = {
+        "calls.capture",
+        "calls.replies",
+        "calls.retry",
+        "core.redaction",
+        "project.labels",
+        "runs.compare.ranking",
+        "runs.watch",
+    }
+    assert not imported & {*HEAVY, "rich", "regex", "sqlite_utils"}
+    assert not imported & {f"evalconf.{name}" for name in features}
+
+
+def test_a_project_without_templates_runs_without_jinja(workspace):
+    workspace.write("cases.jsonl", [{"id": "a", "answer": "Hello"}])
+    workspace.write(
+        "evals.yaml",
+        """
+        targets: {t: {field: answer}}
+        checks: {short: {type: max_length, value: 1000}}
+        suites: {s: {cases: cases.jsonl, checks: [short]}}
+        """,
+    )
+    assert "jinja2" not in imported_by("run", "--unlocked")
+
+
+def test_settings_load_no_plugin_of_pydantic_but_users_models_do(example):
+    example.write("site/spy-1.dist-info/METADATA", "Name: spy\nVersion: 1\n")
+    example.write("site/spy-1.dist-info/entry_points.txt", "[pydantic]\nspy = spy:plugin\n")
+    example.write("site/spy.py", "raise SystemExit('loaded')")
+    program = (
+        "import sys, pydantic, evalconf.project.loading as loading; sys.path.append('site');"
+        "loading.load_project(); print('read'); pydantic.create_model('Own')"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("read\n", "loaded\n")
 
 
 def test_the_worker_for_users_code_starts_without_pydantic():

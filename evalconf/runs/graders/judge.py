@@ -7,8 +7,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from evalconf.calls.caller import Caller, Services
-from evalconf.calls.errors import UnusableReplyError
-from evalconf.calls.retry import EndpointDownError
+from evalconf.calls.errors import EndpointDownError, UnusableReplyError
 from evalconf.checks.numerals import cuts_a_number
 from evalconf.core.case import Case, Fields, with_pictures
 from evalconf.core.errors import NothingToCheckError, UndecidedError

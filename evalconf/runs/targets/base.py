@@ -18,7 +18,7 @@ from evalconf.core.fields import as_text, lookup
 from evalconf.core.hashing import canonical_json, digest
 from evalconf.core.output import Output
 from evalconf.core.run import Pins
-from evalconf.core.templates import Fill, NoFile, RenderError, Template, case_template, filler
+from evalconf.core.templates import Fill, RenderError, Template, case_template, filler, no_file
 from evalconf.core.text import excerpt
 from evalconf.core.values import DottedDict
 from evalconf.project.fixtures import ChunkFinder, Fixture, expected_passages
@@ -178,7 +178,7 @@ class Prompt:
 
     def render(self, case: Fields) -> list[Fields]:
         if lacking := [name for name in self._files if case.get(name, "") is None]:
-            case = case | {name: NoFile(name=name) for name in lacking}
+            case = case | {name: no_file(name) for name in lacking}
         messages = [{"role": role, "content": fill(case)} for role, fill in self._messages]
         if self._history and (turns := lookup(case, self._history)):
             if not isinstance(turns, list) or not all(lookup(turn, "role") for turn in turns):

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from evalconf.calls.caller import Caller
 from evalconf.calls.chat import GrowingRequest, Requests
-from evalconf.calls.replies import assistant_message
 from evalconf.core.case import Case, Fields, without_pictures
 from evalconf.core.errors import UndecidedError, notify
 from evalconf.core.fields import as_text
@@ -130,6 +129,8 @@ class _Loop:
 
 def _messages(response: Response, calls: list[ToolCall], place: int) -> list[Fields]:
     """A reply and its results, as the next request repeats them."""
+    from evalconf.calls.replies import assistant_message  # with every provider's protocol
+
     message = assistant_message(response, place)
     results = [
         {"role": "tool", "tool_call_id": asked["id"], "content": _told(call)}

@@ -24,9 +24,8 @@ from evalconf.runs.targets.environment import current_environment
 
 STOP = "###STOP###"
 # Models escape it, space it out, and wrap it in Markdown, quotes or brackets.
-_STOP_MARK = re.compile(
-    r"[*_`~\"'“«<(\[]{0,6}(?:(?:\\?#){2,6}[ *_]{0,3}STOP(?![a-z])|\bSTOP[ *_]{0,3}(?:\\?#){2})",
-    re.IGNORECASE,
+_STOP_MARK = (
+    r"(?i)[*_`~\"'“«<(\[]{0,6}(?:(?:\\?#){2,6}[ *_]{0,3}STOP(?![a-z])|\bSTOP[ *_]{0,3}(?:\\?#){2})"
 )
 _HOW_TO_PLAY = (
     "You play the user in a conversation with an assistant. Write only your next message. "
@@ -121,7 +120,7 @@ class _Played:
         if not response.text.strip() or response.truncated:
             cause = "was cut off at max_tokens" if response.truncated else "said nothing"
             raise UndecidedError(f"the simulated user {cause}")
-        text, *stop = (part.strip() for part in _STOP_MARK.split(response.text, maxsplit=1))
+        text, *stop = (part.strip() for part in re.split(_STOP_MARK, response.text, maxsplit=1))
         if stop:
             text = re.sub(r"\s*(?:```\w*|(?<!\S)[*_>#-]+)\Z", "", text)
             # "Yes, go ahead" may come with it, and still deserves its answer.
