@@ -156,8 +156,7 @@ class PromotionsPage(Page):
         if snapshot.status == "active":
             standing = literal("It is live.")
         elif found.obstacle:
-            obstacle = gate.reword_reason(found.obstacle)
-            standing = literal(f"It cannot be approved: {obstacle}.", WARN)
+            standing = literal(f"It cannot be approved: {found.obstacle}.", WARN)
         elif report and report.waived:
             failed = " and ".join(report.waived)
             waiver = f"It failed the {failed} stage, which was waived ({report.waiver})."
@@ -362,7 +361,7 @@ def stage_title(name: str, stage: Stage | None) -> Content:
 
 
 def stage_text(stage: Stage, width: float) -> Content:
-    rows: list[Sequence[Piece]] = [("", "", "active", "candidate", "rule")]
+    rows: list[Sequence[Piece]] = [("", "", gate.BEFORE, gate.NOW, "rule")]
     for one in stage.figures:
         mark = outcome_sign("pass" if one.holds else "fail") if one.limit else ""
         rows.append((mark, one.name, one.active, one.candidate, literal(one.limit, MUTED)))
@@ -384,7 +383,7 @@ def _stack_figure(row: Sequence[Piece]) -> Content:
 def sources_text(sanity: Sanity) -> Content:
     """The chunks of each source: those that block first, then those that moved."""
     sources = sorted(sanity.sources, key=lambda s: (not s.blocks, s.before == s.after, s.name))
-    rows: list[Sequence[Piece]] = [("", "source", "active", "candidate", "")]
+    rows: list[Sequence[Piece]] = [("", "source", gate.BEFORE, gate.NOW, "")]
     for one in sources[:_MOST_LISTED]:
         counts = ("–" if count is None else f"{count:,}" for count in (one.before, one.after))
         remark = literal(one.error or "; ".join(one.warnings), WARN)
@@ -400,8 +399,8 @@ def questions_text(evaluation: SearchComparison, width: float) -> Content:
         for one in questions[:_MOST_LISTED]:
             asked = line(literal(f"{kind}  ", style), literal(one.question, "bold"))
             wants = line(literal("  wants      ", MUTED), one.expected)
-            before = _hits("active", one.before, width) if evaluation.before else ""
-            blocks.append(join([asked, wants, before, _hits("candidate", one.after, width)], "\n"))
+            before = _hits(gate.BEFORE, one.before, width) if evaluation.before else ""
+            blocks.append(join([asked, wants, before, _hits(gate.NOW, one.after, width)], "\n"))
         blocks.append(_rest(len(questions)))
     return join(blocks, "\n")
 

@@ -6,6 +6,7 @@ Finding a quote in passages, whatever their markup, typography and chunk size.
 import re
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
 from functools import cache, cached_property
 from math import isfinite, log2
 from typing import Annotated, Any, Literal, NamedTuple
@@ -17,6 +18,7 @@ from evalconf.checks.rule import HOLDS, Finding, Rule
 from evalconf.core import limits
 from evalconf.core.chunk import TOP, Hit
 from evalconf.core.errors import NothingToCheckError
+from evalconf.core.facts import is_fact, pair_facts
 from evalconf.core.fields import as_list, as_text
 from evalconf.core.matching import compile_pattern, plain_form, text_forms, valid_pattern
 from evalconf.core.message_parts import read_passages
@@ -95,6 +97,7 @@ _HOP = r"\A\s*<\d+-hop>"  # Ragas puts this before each context of a multi-hop q
 _LONG = 15  # words, from which most of a quote is enough
 _RUN = 4  # words in a row that a passage must share with a quote for them to count
 _PIECE = 8  # words that make a passage a part of a quote, and a gap a part that was cut off
+_SMALL_EDIT = 3  # words
 
 Words = tuple[str, ...]
 
@@ -399,18 +402,57 @@ class Quote(str):
     def find_holders(self, texts: Sequence[str]) -> list[int]:
         """The places of the texts that hold the quote: all of a short one, or most of a long one.
 
-        A long quote may have been cut into several chunks, which then hold it together.
+        A quote may have been cut into several chunks, which then hold it together.
         """
         passages = [split_words(text) for text in texts]
         whole = [at for at, words in enumerate(passages) if has_words(words, self.words)]
-        if whole or not self.is_long:
-            return whole
-        shared = [self._shared_with(words) for words in passages]
-        if alone := [at for at, places in enumerate(shared) if self._is_most(places)]:
+        if (found := whole or self._find_parts(passages)) or not self.is_long:
+            return found
+        shared = {
+            at: places
+            for at, words in enumerate(passages)
+            if len(places := self._shared_with(words)) >= _PIECE and not self._differs_from(words)
+        }
+        if alone := [at for at, places in shared.items() if self._is_most(places)]:
             return alone
-        pieces = [at for at, places in enumerate(shared) if len(places) >= _PIECE]
-        together = {place for at in pieces for place in shared[at]}
-        return pieces if self._is_most(together) else []
+        return list(shared) if self._is_most(set().union(*shared.values())) else []
+
+    def _find_parts(self, passages: Sequence[Words]) -> list[int]:
+        """Passages of which one ends with the quote's start, and the next goes on, to its end."""
+        words = self.words
+        routes: dict[int, list[int]] = {}  # by the number of its words that they hold
+        for at, passage in enumerate(passages):
+            for size in range(1, min(len(words) - 1, len(passage)) + 1):
+                if passage[-size] == words[0] and passage[-size:] == words[:size]:
+                    routes.setdefault(size, [at])
+        for start in range(1, len(words)) if routes else ():
+            # Chunks may overlap, so the next one can begin before the last has ended.
+            route = next((routes[size] for size in sorted(routes) if size >= start), None)
+            for at, passage in enumerate(passages):
+                if route and passage[:1] == words[start : start + 1] and at not in route:
+                    rest = words[start : start + len(passage)]
+                    if passage[: len(rest)] == rest:
+                        routes.setdefault(start + len(rest), [*route, at])
+        return sorted(routes.get(len(words), ()))
+
+    def _differs_from(self, passage: Words) -> bool:
+        """Whether a passage that has a stretch of the quote states another fact in or beside it."""
+        edits = SequenceMatcher(None, self.words, passage, autojunk=False).get_opcodes()
+        runs = {at for at, (tag, a, b, *_) in enumerate(edits) if tag == "equal" and b - a >= _RUN}
+        for at, (tag, start, end, own_start, own_end) in enumerate(edits):
+            was, now = self.words[start:end], passage[own_start:own_end]
+            if tag == "equal" or runs.isdisjoint((at - 1, at + 1)):
+                continue
+            if at in (0, len(edits) - 1):  # the passage may go on, or have been cut here
+                now = now[len(now) - len(was) :] if at == 0 else now[: len(was)]
+                if len(now) != len(was):
+                    continue
+            if max(len(was), len(now)) <= _SMALL_EDIT:
+                changes = pair_facts(*(_with_negations(side) for side in (was, now)))
+                # A number that is only added may be that of a list's item or a footnote.
+                if any(one.was or not one.now.isdecimal() for one in changes):
+                    return True
+        return False
 
     def _shared_with(self, passage: Words) -> set[int]:
         """The places of its words that the passage has too, with their neighbours."""
@@ -419,9 +461,14 @@ class Quote(str):
         return {start + step for start in starts for step in range(_RUN)}
 
     def _is_most(self, places: set[int]) -> bool:
-        """A small gap with a number in it is another fact, such as the price of another plan."""
+        """A small gap may hide another fact, such as the price of another plan."""
         if 2 * len(places) <= len(self.words):
             return False
         marked = " ".join("|" if at in places else word for at, word in enumerate(self.words))
         gaps = (gap.split() for gap in marked.split("|"))
-        return not any(len(gap) < _PIECE and any(w[0].isdecimal() for w in gap) for gap in gaps)
+        return not any(len(gap) < _PIECE and any(map(is_fact, gap)) for gap in gaps)
+
+
+def _with_negations(words: Words) -> list[str]:
+    """`split_words` leaves only a `t` of the `n't` in `isn't`."""
+    return ["not" if word == "t" else word for word in words]

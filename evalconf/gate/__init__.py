@@ -34,6 +34,8 @@ from evalconf.gate.snapshots import (
     production_fixture,
 )
 from evalconf.gate.wording import (
+    BEFORE,
+    NOW,
     announce_promotion,
     describe_broken,
     describe_diff,
@@ -47,6 +49,8 @@ from evalconf.gate.wording import (
 )
 
 __all__ = [
+    "BEFORE",
+    "NOW",
     "Answers",
     "BrokenCase",
     "Candidate",

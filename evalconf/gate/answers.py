@@ -5,12 +5,13 @@ from math import fsum
 
 from evalconf.core.case import NOT_OBEYED, gist_of
 from evalconf.core.errors import IncompleteError
+from evalconf.core.facts import flatten
 from evalconf.core.result import Result
 from evalconf.core.run import Run
 from evalconf.core.secrets import Edit, secret_replacer
 from evalconf.core.steps import Passage
 from evalconf.core.text import excerpt, plural, some_of
-from evalconf.gate.changes import cut_to_differences, flatten
+from evalconf.gate.changes import cut_to_differences
 from evalconf.gate.collection import OpenCollection, Progress
 from evalconf.gate.report import (
     Answers,
@@ -19,6 +20,7 @@ from evalconf.gate.report import (
     ChangedPassage,
     Figure,
     decide_outcome,
+    describe_rule,
 )
 from evalconf.gate.sanity import ROUNDING
 from evalconf.gate.suites import GateSuite, Trial, run_trial
@@ -180,7 +182,7 @@ def _list_figures(
             name=prefix + row.name,
             active=str(row.table.before),
             candidate=str(row.table.after),
-            limit=policy.limit(policy.suite_rule),
+            limit=describe_rule(policy.suite_rule, policy.tolerance),
             holds=row.name not in faulty,
         )
     for score in (score for score in compared.score_rows if score.shifts.n):

@@ -1,16 +1,13 @@
 """What changed in the docs between two snapshots, and which of those changes a case noticed.
 
 Words are compared, and not chunks, so new markup or another way to cut a page changes nothing.
-
-The words of a text, which of them are facts, and where two texts differ.
 """
 
-import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby, takewhile, zip_longest
+from itertools import groupby, takewhile
 from math import ceil
 from typing import Literal, NamedTuple
 
@@ -18,6 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalconf.core.chunk import bare_ref
+from evalconf.core.facts import FactChange, find_words, flatten, is_fact, list_words, pair_facts
 from evalconf.core.secrets import secret_replacer
 from evalconf.core.steps import Passage
 from evalconf.core.text import Span, excerpt
@@ -25,40 +23,8 @@ from evalconf.store.snapshots import Snapshot, Snapshots, SourceFigures
 
 GAP = "…"
 
-_MONTH = (
-    "Jan(?:uary?)?|Feb(?:ruary?)?|Mar(?:ch)?|März|Apr(?:il)?|Ma[iy]|Ju[nl][eiy]?|Aug(?:ust)?"
-    "|Sep(?:t|tember)?|O[ck]t(?:ober)?|Nov(?:ember)?|De[cz](?:ember)?"
-)
-_UNIT = (
-    r"(?:second|minute|hour|day|week|month|year|dollar|euro|pound|cent|franc)s?|ms|sec|min|h"
-    r"|(?:sekunde|minute|stunde|woche)n?|(?:(?:werk|arbeits|kalender)?tag|monat|jahr)(?:en?)?"
-    r"|(?:business|working|calendar) days?|[kmgt]i?b|[kmc]?m|[km]?g|percent|prozent|[ap]m|uhr"
-    r"|eur|usd|gbp|chf|franken"
-)
-_SCALE = r"thousand|tausend|million(?:en)?|billion|milliarden?|mio|mrd"
-_IDEOGRAPHS = r"\u3040-\u30ff\u3400-\u9fff"
-# A number is one word with its sign, currency, month and unit, so that a change to those counts.
-_NUMBER = (
-    rf"(?:(?=[A-S])(?:{_MONTH}|EUR|CHF|GBP)\.? |USD |(?<![^ (])[-−+<>≤≥])?(?:[€$£¥₹] ?)?"
-    r"[A-Za-z_]*+\d+(?:[.,:/'’–-]\d+| \d{3}(?!\d))*+[A-Za-z]*+"
-    rf"(?:\.? (?:{_MONTH})\b)?(?i: (?:{_SCALE})\b)?(?: ?[%‰€$£¥₹](?!\d)|(?i:[ -](?:{_UNIT})\b))?"
-)
-_WORD = re.compile(rf"{_NUMBER}|[{_IDEOGRAPHS}]|[^\W\d{_IDEOGRAPHS}]+(?:['’][^\W\d]+)?|[✓✔✅✗✘❌]")
-_FACT = re.compile(
-    rf".*\d.*|(?!May$)(?=.{{4}})(?:{_MONTH})|[✓✔✅✗✘❌不没無无]"
-    r"|(?i:not?|never|none|nor|neither|nothing|nobody|cannot|without|\w+n['’]t"
-    r"|nicht|nichts|nie|niemals|niemand|nein|weder|ohne|kein(?:e[mnrs]?)?"
-    r"|(?:mon|tues|wednes|thurs|fri|satur|sun)days?|(?:mon|diens|donners|frei|sams|sonn)tags?"
-    r"|mittwochs?|zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen"
-    r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|twice|half|unlimited"
-    r"|zwei|drei|vier|fünf|sechs|sieben|acht|neun|\w*zehn|elf|zwölf|(?:zwan|vier|fünf|sech)zig"
-    rf"|dreißig|hundert|unbegrenzt|{_SCALE})"
-)
-_LIST_NUMBER = re.compile(rf"(?m)^[ \t]*\d{{1,3}}[.)] (?!(?:{_MONTH})\b)")
-
 _SMALL = 40_000  # pairs of items, up to which a quadratic comparison is cheap
 _BEARABLE = 1_000_000
-_FEW_WORDS = 3
 
 Match = tuple[int, int, int]  # the start on each side, and the length
 Difference = tuple[range, range]
@@ -69,61 +35,20 @@ _PIECES_AT_ONCE = 200  # whose words are in memory
 _SURE_MATCH = 5  # words in a row, which two unrelated passages seldom share
 _SHORTEST_OVERLAP = 10  # characters
 
+_Replacement = tuple[tuple[str, ...], tuple[str, ...]]  # words, and those that took their place
 _Edit = tuple[int | None, int | None, list[str], list[str]]  # two pieces, and their differing words
-
-
-class FactChange(Struct, frozen=True):
-    """A number, amount, date or negation that changed. A side is empty where it has none."""
-
-    was: str
-    now: str
-
-
-def flatten(text: str) -> str:
-    """A text on one line, without the numbers of a list, which are its layout."""
-    return " ".join(_LIST_NUMBER.sub("", text).split())
-
-
-def split_words(line: str) -> list[str]:
-    """The words of a flattened text, without its punctuation."""
-    return _WORD.findall(line.replace("’", "'"))
-
-
-def pair_facts(before: Sequence[str], after: Sequence[str]) -> list[FactChange]:
-    """The facts that changed where some words took the place of others."""
-    old, new = ([word for word in side if _FACT.fullmatch(word)] for side in (before, after))
-    shared = Counter(map(_key, old)) & Counter(map(_key, new))
-    old, new = (_without(side, shared) for side in (old, new))
-    if len(old) + len(new) == 1 and max(len(before), len(after)) <= _FEW_WORDS and not shared:
-        return [FactChange(" ".join(before), " ".join(after))]  # such as can → cannot
-    return [FactChange(was, now) for was, now in zip_longest(old, new, fillvalue="")]
-
-
-def _key(fact: str) -> str:
-    """Alike for `14 days`, `14-day` and `14days`."""
-    return re.sub(r" |-(?=[a-z])|(?<=[a-z]{3})s$", "", fact.casefold())
-
-
-def _without(facts: list[str], shared: Counter[str]) -> list[str]:
-    left, kept = shared.copy(), []
-    for fact in facts:
-        if left[_key(fact)] > 0:
-            left[_key(fact)] -= 1
-        else:
-            kept.append(fact)
-    return kept
 
 
 def excerpt_differences(before: str, after: str, context: int) -> list[tuple[str, str]]:
     """Each place where two flattened texts differ, with so many words on either side."""
-    old, new = split_words(before), split_words(after)
+    old, new = list_words(before), list_words(after)
     places: list[Difference] = []
     for was, now in list_differences(find_matches(old, new), len(old), len(new)):
         if places and was.start - places[-1][0].stop <= 2 * context:
             earlier = places.pop()
             was, now = range(earlier[0].start, was.stop), range(earlier[1].start, now.stop)
         places.append((was, now))
-    old_spans, new_spans = ([w.span() for w in _WORD.finditer(text)] for text in (before, after))
+    old_spans, new_spans = ([w.span() for w in find_words(text)] for text in (before, after))
     return [
         (_cut(before, old_spans, was, context), _cut(after, new_spans, now, context))
         for was, now in places
@@ -181,7 +106,8 @@ def _match_closely(before: Sequence[str], after: Sequence[str]) -> list[Match]:
     if len(before) != len(after):
         return matches
     in_place = [(at, at, 1) for at, item in enumerate(before) if item == after[at]]
-    return in_place if len(in_place) >= sum(size for _, _, size in matches) else matches
+    is_swap = len(in_place) == len(before) - 2 and sorted(before) == sorted(after)
+    return in_place if is_swap or len(in_place) >= sum(size for *_, size in matches) else matches
 
 
 def _count_alike(before: Sequence[str], after: Sequence[str], old: range, new: range) -> int:
@@ -252,7 +178,7 @@ class _Piece(NamedTuple):
     source: str
     ref: str
     text: str
-    section: str  # the trail of headings that it stands under
+    section: str  # the trail of headings that it stands under, below the page's title
 
 
 def list_changes(snapshots: Snapshots, before: Snapshot, after: Snapshot) -> DocChanges:
@@ -281,24 +207,41 @@ def list_changes(snapshots: Snapshots, before: Snapshot, after: Snapshot) -> Doc
     return DocChanges(passages=changes, pages_added=list(added), pages_removed=list(removed))
 
 
-def mark_tested(changes: DocChanges, noticed: Iterable[Passage]) -> DocChanges:
-    """Mark the changes that lie in these passages, and put the untested ones first."""
-    hide, refs = secret_replacer(), {change.ref for change in changes.passages}
+def mark_tested(
+    changes: DocChanges, noticed: Iterable[Passage], sources: Collection[str]
+) -> DocChanges:
+    """Mark the changes that lie in these passages, and put the untested ones first.
+
+    An application with a search of its own may name a passage by its page, or as it likes.
+    """
+    hide = secret_replacer()
+    places = {*sources, *map(bare_ref, sources)}
     texts: defaultdict[str, set[str]] = defaultdict(set)
     for passage in noticed:
-        # An application with a search of its own may name its passages as it likes.
-        texts[passage.ref if passage.ref in refs else ""].add(hide(flatten(passage.text)))
-    elsewhere = "\n".join(texts.pop("", ()))
+        is_of_docs = passage.ref.partition("#")[0] in places
+        texts[passage.ref if is_of_docs else ""].add(_spaced_words(hide(flatten(passage.text))))
 
     def is_tested(change: DocChange) -> bool:
-        own = texts.get(change.ref, set())
-        if own == {""}:  # the target reports refs alone
+        if texts.get(change.ref) == {_spaced_words("")}:  # the target reports refs alone
             return True
-        parts = [part.strip() for part in f"{change.was}{GAP}{change.now}".split(GAP)]
-        return any(part in text for part in parts if part for text in (*own, elsewhere))
+        parts = list(map(_spaced_words, f"{change.was}{GAP}{change.now}".split(GAP)))
+        own = (change.ref, change.source, bare_ref(change.source))
+        near = [text for name in own for text in texts.get(name, ())]
+        return any(part in text for part in parts if part.strip() for text in near) or any(
+            # A few words, such as a heading or a bare price, may stand on any page.
+            part in text
+            for part in parts
+            for text in texts.get("", ())
+            if len(part.split()) >= _SURE_MATCH or part == text != _spaced_words("")
+        )
 
     marked = [replace(change, tested=is_tested(change)) for change in changes.passages]
     return replace(changes, passages=sorted(marked, key=lambda change: change.tested))
+
+
+def _spaced_words(line: str) -> str:
+    """A form in which `5 days` is no part of `15 days`."""
+    return f" {' '.join(list_words(line))} "
 
 
 def _find_renamed(
@@ -332,14 +275,17 @@ def _read_pieces(
     pieces: list[_Piece] = []
     trail: list[str] = []
     last = ""
-    for chunk in snapshots.sources.chunks(source.digest) if source else ():
+    chunks = snapshots.sources.chunks(source.digest) if source else ()
+    has_title = len({chunk.heading.partition(" > ")[0] for chunk in chunks if chunk.heading}) == 1
+    top = 1 if has_title else 0
+    for chunk in chunks:
         own = chunk.heading.split(" > ") if chunk.heading else []
         known = takewhile(lambda pair: pair[0] == pair[1], zip(own, trail, strict=False))
         for depth in range(len(list(known)), len(own)):
-            section = " > ".join(own[: depth + 1])
+            section = " > ".join(own[top : depth + 1])
             pieces.append(_Piece(chunk.source, chunk.ref, flatten(own[depth]), section))
         text = _drop_overlap(last, chunk.text, overlap) if own == trail else chunk.text
-        pieces.append(_Piece(chunk.source, chunk.ref, flatten(text), chunk.heading))
+        pieces.append(_Piece(chunk.source, chunk.ref, flatten(text), " > ".join(own[top:])))
         trail, last = own, chunk.text
     return pieces
 
@@ -368,8 +314,8 @@ def _find_gaps(
 
 
 def _identify(piece: _Piece) -> str:
-    """A hash of its words and heading, since the same sentence elsewhere says something else."""
-    return str(hash((piece.section.rpartition(" > ")[2], piece.text)))
+    """A hash of its words and headings, since the same sentence elsewhere says something else."""
+    return str(hash((piece.section, piece.text)))
 
 
 def _reorder_sections(before: Sequence[_Piece], after: Sequence[_Piece]) -> list[_Piece]:
@@ -390,7 +336,7 @@ class _Words:
     """The words of several pieces in a row, each with the place of the piece that holds it."""
 
     def __init__(self, pieces: Sequence[_Piece]) -> None:
-        self.of_piece = [split_words(piece.text) for piece in pieces]
+        self.of_piece = [list_words(piece.text) for piece in pieces]
         self.all = [word for words in self.of_piece for word in words]
         self.owners = [at for at, words in enumerate(self.of_piece) for _ in words]
 
@@ -407,13 +353,27 @@ class _Words:
 
 def _compare_pieces(before: Sequence[_Piece], after: Sequence[_Piece]) -> Iterator[DocChange]:
     old, new = _Words(before), _Words(after)
-    facts: defaultdict[tuple[int | None, int | None], list[FactChange]] = defaultdict(list)
+    edits: defaultdict[tuple[int | None, int | None], list[_Replacement]] = defaultdict(list)
     for difference in list_differences(_find_kept_words(old, new), len(old.all), len(new.all)):
         for at, to, was, now in _split_by_piece(old, new, difference):
-            facts[at, to] += pair_facts(was, now)
-    for (at, to), changed in facts.items():
+            edits[at, to].append((tuple(was), tuple(now)))
+    for (at, to), replaced in edits.items():
+        facts = [fact for was, now in replaced for fact in pair_facts(was, now)]
+        if to is not None and (swaps := _find_swaps(replaced)):
+            has_values = after[to].text.startswith("|") or any(map(is_fact, new.of_piece[to]))
+            facts += swaps if has_values else []
         earlier, later = None if at is None else before[at], None if to is None else after[to]
-        yield _describe_change(earlier, later, changed)
+        yield _describe_change(earlier, later, facts)
+
+
+def _find_swaps(replaced: Sequence[_Replacement]) -> list[FactChange]:
+    """Words that traded places. Where they label rows or columns, so did the values."""
+    known, swaps = set(replaced), []
+    for was, now in replaced:
+        is_swap = (now, was) in known or sorted(was) == sorted(now)
+        if is_swap and was and now and not pair_facts(was, now):
+            swaps.append(FactChange(" ".join(was), " ".join(now)))
+    return swaps
 
 
 def _find_kept_words(old: _Words, new: _Words) -> list[Match]:

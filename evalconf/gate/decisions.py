@@ -26,6 +26,7 @@ from evalconf.gate.promotion import (
 )
 from evalconf.gate.report import GateReport, Promotion, StateChange
 from evalconf.gate.suites import load_gate_inputs, require_suites_current
+from evalconf.gate.wording import reword_reason
 from evalconf.project.decisions import Decision, Waiver
 from evalconf.project.loading import Project
 from evalconf.project.lock import require_current
@@ -171,7 +172,7 @@ def _find_approvable(collection: OpenCollection, snapshot: Snapshot, live: Switc
         if report.against:
             again += f" --against {report.against}"
         if not report.passed:
-            raise refusal(f"was blocked by the gate: {report.summary}")
+            raise refusal(f"was blocked by the gate: {reword_reason(report.summary)}")
         if report.against or event.action != "dry_run":
             break
     else:

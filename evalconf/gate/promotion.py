@@ -311,7 +311,8 @@ def _run_stages(
         answers, noticed = check_answers(
             collection, inputs.suites, *sides, progress, is_waived=is_waived
         )
-        changes = changes and mark_tested(changes, noticed)
+        pages = {one.name for side in sides if side for one in snapshots.figures(side)}
+        changes = changes and mark_tested(changes, noticed, pages)
     was_waived = any(stage and stage.outcome == "waived" for stage in (sanity, evaluation, answers))
     return GateReport(
         candidate=candidate,

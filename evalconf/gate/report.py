@@ -11,6 +11,7 @@ from evalconf.core.errors import Exit
 from evalconf.core.text import plural
 from evalconf.gate.changes import DocChanges
 from evalconf.project.decisions import Decision
+from evalconf.project.settings import Rule
 from evalconf.stats.rates import Rate
 from evalconf.store.snapshots import SnapshotStatus
 
@@ -27,6 +28,11 @@ Ending = Literal[
 FIRST_PROMOTION = (
     "this is the first promotion: no docs were live, so it had nothing to compare with"
 )
+_RULES: dict[Rule, str] = {
+    "nothing_breaks": "nothing breaks",
+    "never_worse": "no net loss",
+    "significant": "no real loss",
+}
 _EXITS = {"blocked": Exit.QUALITY, "awaiting_approval": Exit.AWAITING_APPROVAL}
 
 
@@ -261,6 +267,11 @@ def summarise(reasons: list[str]) -> str:
     listed = "; ".join(reasons[:_REASONS_IN_SUMMARY])
     more = len(reasons) - _REASONS_IN_SUMMARY
     return f"{listed}; and {more} more" if more > 0 else listed
+
+
+def describe_rule(rule: Rule, tolerance: float) -> str:
+    """A rule of the gate in words, for beside a pair of rates."""
+    return f"{_RULES[rule]} beyond {tolerance:.1%}" if tolerance else _RULES[rule]
 
 
 def decide_outcome(reasons: list[str], *, is_waived: bool) -> StageOutcome:

@@ -20,7 +20,14 @@ from evalconf.core.run import CallOptions, Trusted
 from evalconf.core.steps import Passage, Retrieval
 from evalconf.core.text import excerpt, plural
 from evalconf.gate.collection import OpenCollection, Progress
-from evalconf.gate.report import Figure, Quality, QuestionHits, SearchComparison, decide_outcome
+from evalconf.gate.report import (
+    Figure,
+    Quality,
+    QuestionHits,
+    SearchComparison,
+    decide_outcome,
+    describe_rule,
+)
 from evalconf.gate.sanity import ROUNDING
 from evalconf.project.calibration import current_trust
 from evalconf.project.loading import Project
@@ -99,8 +106,9 @@ def check_retrieval(
     p = found.table.p if old else None
     if p is not None and len(lost) > len(gained) and p > ALPHA and not figures[0].holds:
         notes.append(
-            f"{len(lost)} lost against {len(gained)} gained could be chance (p = {p:.2f}); "
-            "read them, then mend the docs, set `tolerance` or `rule`, or waive the stage"
+            f"{len(lost)} lost against {len(gained)} gained is too few to call the search worse in "
+            f"general (p = {p:.2f}); read them, then mend the docs, set `tolerance` or `rule`, "
+            "or waive the stage"
         )
     snapshots = [candidate, active] if active else [candidate]
     typos = _find_typos(collection.snapshots, snapshots, questions)
@@ -171,7 +179,7 @@ def _apply_policy(
         lost = table.broke if rule == "nothing_breaks" else table.broke - table.fixed
         holds = lost <= policy.tolerance * new.n + ROUNDING if old else new.k > 0
         holds = holds or bool(old and rule == "significant" and table.verdict() != "worse")
-        limit = policy.limit(rule) if old else "nothing to compare with"
+        limit = describe_rule(rule, policy.tolerance) if old else "nothing to compare with"
         figures.append(
             Figure(
                 name=label,
@@ -198,7 +206,7 @@ def _apply_policy(
         holds = rate.k + ROUNDING >= floor * rate.n
         figures.append(
             Figure(
-                name="min_hit_rate",
+                name="minimum hit rate",
                 active="",
                 candidate=f"{rate.value:.1%}",
                 limit=f"at least {floor:.1%}",

@@ -311,6 +311,8 @@ def run_trial(
     """Run a suite on each snapshot. `ask_all` also pays for cases whose passages are the same."""
     project, batch = collection.project, new_id()
     plans = [_plan(collection, suite, snapshot, batch) for snapshot in snapshots]
+    docs = [plan.fixtures[collection.name] for plan in plans]
+    plans = [plan._replace(other_docs=docs[:at] + docs[at + 1 :]) for at, plan in enumerate(plans)]
 
     async def work(services: Services) -> Trial:
         sides = [await OpenRun.start(project, one, services, scratch_of=_KEPT_FOR) for one in plans]

@@ -20,9 +20,10 @@ from evalconf.core.blocks import (
     Words,
 )
 from evalconf.core.chunk import Hit
+from evalconf.core.facts import FactChange
 from evalconf.core.fields import as_text
 from evalconf.core.text import excerpt, plural, some_of
-from evalconf.gate.changes import DocChange, DocChanges, FactChange, excerpt_differences
+from evalconf.gate.changes import DocChange, DocChanges, excerpt_differences
 from evalconf.gate.report import (
     Answers,
     GateReport,
@@ -40,6 +41,8 @@ _PLACES_SHOWN = 3  # in one passage
 _FACTS_SHOWN = 6
 _LINE_CHARACTERS = 200
 
+BEFORE, NOW = "before", "now"  # the live snapshot and the new one, wherever they stand side by side
+
 _STAGE_LABELS: dict[StageName, str] = {"sanity": "sanity", "eval": "eval set", "suite": "suites"}
 _OUTCOMES = {
     "pass": Phrase("passed", "pass"),
@@ -50,6 +53,7 @@ _OUTCOMES = {
 _PLAIN_NAMES = {
     "chunk_count": "the number of chunks",
     "hit_rate": "the hit rate",
+    "min_hit_rate": "the minimum of",
     "grounded_rate": "the share of grounded answers",
 }
 
@@ -349,7 +353,7 @@ def _tabulate(name: StageName, stage: Stage) -> Table:
         rows.append(
             Row([figure.name, figure.active, figure.candidate, limit, sign if figure.limit else ""])
         )
-    return Table((_STAGE_LABELS[name], "before", "now", "rule", ""), rows)
+    return Table((_STAGE_LABELS[name], BEFORE, NOW, "rule", ""), rows)
 
 
 def describe_diff(diff: SnapshotDiff) -> list[Block]:

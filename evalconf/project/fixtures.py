@@ -55,6 +55,7 @@ _PLACES_TRIED = 5
 _WORDS_A_NEIGHBOUR = 15
 
 _CHUNKS_PER_COMMIT = 5000
+_TRIALS_READ = 3
 
 Progress = Callable[[str], None]
 
@@ -123,6 +124,21 @@ def committed_fixtures(project: Project) -> list[str]:
     """The names of the fixtures that the project has files for."""
     paths = project.root.glob("collections/*/fixtures/*.jsonl")
     return sorted(f"{path.parents[1].name}@{path.stem}" for path in paths)
+
+
+def trial_fixtures(project: Project) -> list[str]:
+    """The names of the fixtures that are kept beside the store, the newest first."""
+    paths = (path for path in project.home.glob("fixtures/*.jsonl") if _NAME.fullmatch(path.stem))
+    return [path.stem for path in sorted(paths, key=lambda path: -path.stat().st_mtime)]
+
+
+def known_fixtures(project: Project, collection: str) -> list[str]:
+    """A collection's fixtures in the project, and the last few that only this machine has."""
+    committed, trials = (
+        [name for name in names if name.startswith(f"{collection}@")]
+        for names in (committed_fixtures(project), trial_fixtures(project))
+    )
+    return committed + [name for name in trials if name not in committed][:_TRIALS_READ]
 
 
 def write_fixture(project: Project, fixture: Fixture, *, is_trial: bool = False) -> Path:
@@ -227,10 +243,10 @@ class ChunkFinder:
         slots = _slots_of(quote.words, len(self._by_pair))
         rarest = sorted((self._by_pair[slot] for slot in slots), key=len)
         whole = set(rarest[0]).intersection(*rarest[1:_PAIRS_COMPARED])
-        if (found := self._holders(quote, sorted(whole))) or not quote.is_long:
+        if found := self._holders(quote, sorted(whole)):
             return found
         # A quote that was cut has its pieces around a chunk that shares many of its rarer pairs.
-        shared = Counter(at for places in rarest[: len(rarest) * 3 // 4] for at in places)
+        shared = Counter(at for places in rarest[: -(-len(rarest) * 3 // 4)] for at in places)
         reach = len(quote.words) // _WORDS_A_NEIGHBOUR + 1
         near = {
             at

@@ -40,11 +40,6 @@ _OPTIONS: dict[str, Any] = {
 _SQL_NAME = r"^[A-Za-z_][A-Za-z0-9_]{0,39}$"
 
 Rule = Literal["nothing_breaks", "never_worse", "significant"]
-_LIMITS = {
-    "nothing_breaks": ("nothing breaks", "beyond"),
-    "never_worse": ("at least active", "−"),
-    "significant": ("no real loss", "over"),
-}
 
 Personal = Literal["email", "phone", "iban", "card", "key"]
 DateOrder = Literal["dmy", "mdy"]
@@ -255,11 +250,6 @@ class GatePolicy(Section):
     @property
     def eval_rule(self) -> Rule:
         return self.rule or "never_worse"
-
-    def limit(self, rule: Rule) -> str:
-        """The rule, for beside a pair of rates."""
-        words, joint = _LIMITS[rule]
-        return f"{words} {joint} {self.tolerance:.1%}" if self.tolerance else words
 
     @model_validator(mode="after")
     def _target_has_suites(self) -> Self:

@@ -62,7 +62,9 @@ class Evaluator:
         checks = retrieval_checks(project, plan.run.pins.checks)
         target = WithPassages(setup, make_target(setup))
         check_fixture_reaches_target(setup, plan)
-        cause_finder = CauseFinder(setup.project, checks, plan.fixtures) if checks else None
+        cause_finder = (
+            CauseFinder(setup.project, checks, plan.fixtures, plan.other_docs) if checks else None
+        )
         panel = Panel(project, graders, services)
         return cls(target, panel, cause_finder, allow_truncated=setup.settings.allow_truncated)
 

@@ -46,6 +46,7 @@ class Plan(NamedTuple):
     dataset: Dataset
     fixtures: dict[str, Fixture]
     baseline: Baseline | None
+    other_docs: Sequence[Fixture] = ()  # in the gate, the snapshot on the other side
 
     def cases(self) -> Iterator[Case]:
         return _selected(self.dataset, self.run.scope)

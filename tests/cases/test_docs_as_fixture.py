@@ -22,6 +22,15 @@ LONG = (
         (LONG, [LONG[:46], "Other words.", LONG[46:95], LONG[95:]], [0, 2, 3]),
         (LONG, [LONG[:46]], []),
         (LONG, [LONG.replace("45", "39")], []),
+        (LONG, [LONG.replace("are credited", "are not credited")], []),
+        (LONG, [LONG.replace("are credited", "aren't credited")], []),
+        (LONG, [LONG.replace("each month", "each year")], []),
+        (LONG, [LONG.replace("Seats that", "2. Seats which")], [0]),
+        (f"{LONG} It is 5 a day and 9 a week.", [f"{LONG} It is 6 a day and 8 a week."], []),
+        (f"{LONG} The fee is 5 euros.", ["The fee is 5 euros.", "Other words.", LONG], [0, 2]),
+        ("Pay now. It is 5 €.", ["Hello. Pay now.", "It is 5 €. Thanks."], [0, 1]),
+        ("Pay now. It is 5 €.", ["Hello. Pay now. It", "now. It is 5 €."], [0, 1]),
+        ("Pay now. It is 5 €.", ["Hello. Pay now.", "It is 6 €."], []),
     ],
 )
 def test_a_passage_holds_a_quote_or_most_of_a_long_one(quote, passages, holders):
@@ -90,6 +99,12 @@ def test_chunk_size_is_swept(drafted):
     assert [run["counts"]["pass"] for run in runs] == [0, 3]
     assert "20 " in drafted.run("rank").text
     assert "did you mean" in drafted.run("run", "--set", "chunking.max_char=9", code=2).text
+
+
+def test_a_short_quote_is_found_across_the_border_of_two_chunks(drafted):
+    drafted.edit("docs/plans.md", "45 euros on", "45 euros\n\non")
+    assert drafted.run("cases", "coverage", "--json").json["not_in_docs"] == []
+    drafted.run("run", "--unlocked")
 
 
 def test_the_search_method_is_swept(drafted, server):

@@ -47,6 +47,54 @@ def test_numbers_amounts_dates_and_negations_are_listed(docs):
     assert facts_in(changes_between(docs, before, after)) == pairs
 
 
+TABLE = "| Feature | Free | Pro |\n|---|---|---|\n"
+PRICE = "### Price\n\nA seat costs 45 €.\n\nIt is billed as you go.\n\n"
+EDITS = [
+    (f"{TABLE}| SSO | | ✓ |", f"{TABLE}| SSO | ✓ | |", [("– ✓", "✓ –")]),
+    (f"{TABLE}| SSO | - | Yes |", f"{TABLE}| SSO | Yes | - |", [("– Yes", "Yes –")]),
+    (f"{TABLE}| SSO | - | x |", f"{TABLE}| SSO | x | x |", [("–", "x")]),
+    (f"{TABLE}| SSO | 🔴 | 🟢 |", f"{TABLE}| SSO | 🟢 | 🟢 |", [("🔴", "🟢")]),
+    (f"{TABLE}| Seats | 5 | 100 |", f"{TABLE}| Seats | 100 | 5 |", [("5 100", "100 5")]),
+    ("| Price (€) |\n|-|\n| 45 |", "| Price ($) |\n|-|\n| 45 |", [("€", "$")]),
+    ("| Space in GB |\n|-|\n| 45 |", "| Space in MB |\n|-|\n| 45 |", [("GB", "MB")]),
+    ("- Pro: 45 €\n- Go: 9 €", "- Go: 45 €\n- Pro: 9 €", [("Pro", "Go"), ("Go", "Pro")]),
+    ("- [x] SSO", "- [ ] SSO", [("[x]", "[ ]")]),
+    ("It is ~~39~~ or so.", "It is 39 or so.", [("~~39~~", "39")]),
+    ("Files < 5 MB pass.", "Files > 5 MB pass.", [("< 5 MB", "> 5 MB")]),
+    ("```\nif a == b: go()\n```", "```\nif a != b: go()\n```", [("==", "!=")]),
+    ("```\nretries=-1\n```", "```\nretries=1\n```", [("-1", "1")]),
+    ("```\nverify: true\n```", "```\nverify: false\n```", [("true", "false")]),
+    ("The fee is .5% here.", "The fee is 5% here.", [(".5%", "5%")]),
+    ("Keep it at –5 °C.", "Keep it at 5 °F.", [("–5 °C", "5 °F")]),
+    ("It is 45 € per month.", "It is 45 € per year.", [("month", "year")]),
+    ("Es sind fünfundzwanzig.", "Es sind siebzig.", [("fünfundzwanzig", "siebzig")]),
+    ("Offen ist Mo–Fr.", "Offen ist Mo–Sa.", [("Fr", "Sa")]),
+    ("15. des Monats.", "20. des Monats.", [("15", "20")]),
+    ("Das ist möglich.", "Das ist unmöglich.", [("möglich", "unmöglich")]),
+    ("Es gibt Gebühren.", "Es gibt keinerlei Gebühren.", [("", "keinerlei")]),
+    ("45 € inkl. MwSt.", "45 € zzgl. MwSt.", [("inkl", "zzgl")]),
+    (
+        f"## Pro\n\nFor all.\n\n{PRICE}## Team\n\n",
+        f"## Pro\n\nFor all.\n\n## Team\n\n{PRICE}",
+        [("45 €", ""), ("", "45 €")],
+    ),
+    ("It costs 1,000 € a day.", "It costs €1,000 daily.", []),
+    ("1. Ask\n2. Wait\n3. Pay", "1. Wait\n2. Pay", []),
+    ("```\n$ make\n```", "```\nmake\n```", []),
+]
+
+
+def test_signs_cells_labels_and_opposites_are_facts_too(docs, workspace):
+    snapshots = []
+    for side in (0, 1):
+        for at, edit in enumerate(EDITS):
+            workspace.write(f"docs/{at}.md", edit[side])
+        snapshots.append(docs.create())
+    changes = docs.run("snapshot", "diff", *snapshots, "--json").json["changes"]
+    for at, (_, after, facts) in enumerate(EDITS):
+        assert facts_in(one for one in changes if one["source"] == f"{at}.md") == facts, after
+
+
 def test_markup_and_moved_sections_change_nothing(docs):
     before = (
         f"## Pay\n\n{SENTENCE} in 14 days. Fees are 2%.\n\n- Ask\n- Wait\n\n## Hours\n\n{OTHER}"
@@ -117,6 +165,35 @@ def test_a_change_is_tested_only_if_a_case_changed_its_outcome(priced, docs, wor
         "lemon",
         "The lemon is sold for 10 euros a 2 kg piece.",
     )
+
+
+def test_the_same_words_on_another_page_are_not_tested_by_that(priced, docs, workspace):
+    workspace.write("docs/old.md", "# Archive\n\n10 euros")
+    priced.promote()
+    workspace.write("docs/old.md", "# Archive\n\n12 euros")
+    workspace.edit("app.py", "return text\n", "return own(case, text)\n")
+    own = "\ndef own(case, text):\n    return {'output': text, 'retrieved': [text]}\n"
+    workspace.write("app.py", workspace.read("app.py") + own)
+    gate = priced.promote("--waive", "suite", "--reason", "new", wrong=["apple"])["qualityGate"]
+    tested = {one["source"]: one["tested"] for one in gate["changes"]}
+    assert tested == {"old.md": False, "guide.md": True}
+
+
+def test_a_changed_price_is_the_fault_of_the_docs_although_others_still_cost_that(priced):
+    priced.promote()
+    causes = priced.promote(wrong=["apple"], code=1)["qualityGate"]["suites"]["faq"]["causes"]
+    assert causes["moved"] == [{"from": "pass", "to": "docs", "cases": ["apple"]}]
+
+
+def test_a_block_is_told_in_plain_words_wherever_it_is_recalled(docs):
+    docs.promote()
+    docs.write_edition(2, TOPICS[:11])
+    blocked = docs.promote(code=1)["snapshotId"]
+    for command, code in (("history", 0), ("approve", 3)):
+        text = docs.run(command, "--snapshot", blocked, code=code).text
+        assert "blocked by the gate: the hit rate dropped" in text
+        assert "hit_rate" not in text and "eval-set" not in text
+    assert "no net loss ✗" in docs.run("history", "--snapshot", blocked).text
 
 
 def test_only_an_untested_fact_waits_for_a_person(priced, docs, workspace):

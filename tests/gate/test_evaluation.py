@@ -18,7 +18,7 @@ def test_a_worse_snapshot_is_blocked_and_the_lost_questions_are_named(docs):
     ]
     shown = docs.run("promote", "--snapshot", code=1).text
     assert "12/12 100.0% [75.8%, 100.0%] 11/12 91.7% [64.6%, 98.5%]" in shown
-    assert "could be chance (p = 1.00)" in shown
+    assert "worse in general (p = 1.00)" in shown
 
 
 def test_a_tie_passes_and_shows_its_swaps(docs):

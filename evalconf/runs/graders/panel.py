@@ -3,7 +3,7 @@
 The cause of a failure: the docs lack the fact, the search missed it, or the answer is wrong.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from math import inf
 
@@ -24,8 +24,8 @@ from evalconf.core.steps import Passage
 from evalconf.project.fixtures import (
     ChunkFinder,
     Fixture,
-    committed_fixtures,
     expected_passages,
+    known_fixtures,
     load_fixture,
     read_newer_docs,
 )
@@ -36,6 +36,9 @@ from evalconf.runs.graders.checks import BuiltinCheck, Grader
 _BY_A_SECRET = "decided by a secret in the output, which is shown as [hidden: NAME]"
 
 _CONTAINS = Contains(ignore_case=True)
+# Types of check whose value is a fact. A bare number stands on most pages, so it proves less.
+_NAME_WORDS = ("contains", "contains_any")
+_NAME_A_VALUE = (*_NAME_WORDS, "number", "equals", "starts_with")
 
 
 class Panel:
@@ -127,9 +130,14 @@ class CauseFinder:
     """Finds the cause of each failing case that says which passages it expects."""
 
     def __init__(
-        self, project: Project, checks: dict[str, CheckSettings], fixtures: Mapping[str, Fixture]
+        self,
+        project: Project,
+        checks: dict[str, CheckSettings],
+        fixtures: Mapping[str, Fixture],
+        other_docs: Sequence[Fixture],
     ) -> None:
-        """`checks` are the run's `retrieval` checks."""
+        """`checks` are the run's `retrieval` checks. `other_docs` are versions with no file."""
+        self._other_docs = other_docs
         self._project, self._checks, self._fixtures = project, checks, fixtures
         self._finders = {name: ChunkFinder(one) for name, one in fixtures.items() if one.chunks}
         self._versions: dict[str, list[ChunkFinder]] = {}
@@ -181,7 +189,10 @@ class CauseFinder:
         expected, retrieved = expected_passages(check, case), _retrieved(check, output)
         if not any(passage.text for passage in retrieved) or check.of != TEXT:
             return Blame("answer")
-        for forms in self._missing_facts(case, output, grades):
+        for forms in self._missing_facts(case, output, grades, _NAME_A_VALUE):
+            if finder and self._was_edited_away(forms, expected, finder, case.fixture or ""):
+                return _blame("docs", list(map(Quote, forms)), finder)
+        for forms in self._missing_facts(case, output, grades, _NAME_WORDS):
             if _holds(retrieved, forms):
                 continue
             facts = list(map(Quote, forms))
@@ -195,13 +206,34 @@ class CauseFinder:
                 return _blame("docs", facts, finder)
         return Blame("answer")
 
-    def _missing_facts(self, case: Case, output: Output, grades: Grades) -> Iterator[list[str]]:
+    def _was_edited_away(
+        self, forms: list[str], expected: Collection[str], finder: ChunkFinder, fixture: str
+    ) -> bool:
+        """Whether the expected passage had the fact once, and it has gone nowhere else.
+
+        The same price may well stand in another passage, for another thing.
+        """
+
+        def holders(chunks: Iterable[Chunk]) -> set[str]:
+            return {chunk.ref for chunk in chunks if _holds([chunk], forms)}
+
+        if holders(_chunks_of(expected, finder)):
+            return False
+        now = holders(_pages_of(expected, finder))
+        return any(
+            holders(_chunks_of(expected, other)) and now < holders(_pages_of(expected, other))
+            for other in self._other_versions(fixture)
+        )
+
+    def _missing_facts(
+        self, case: Case, output: Output, grades: Grades, types: Collection[str]
+    ) -> Iterator[list[str]]:
         """What the output had to say and did not, each in all the forms that would have done."""
         for name, grade in grades.items():
             check = self._project.config.checks.get(name)
             if not (check and check.from_ and check.of == TEXT and grade.outcome == "fail"):
                 continue
-            if check.type in ("contains", "contains_any") and not check.options.get("negate"):
+            if check.type in types and not check.options.get("negate"):
                 values = as_texts(lookup(case.fields, check.from_))
                 facts = [values] if check.type == "contains_any" else [[one] for one in values]
                 yield from (forms for forms in facts if not _holds([output], forms))
@@ -215,10 +247,11 @@ class CauseFinder:
     def _read_other_versions(self, name: str) -> Iterator[Fixture]:
         if not (fixture := self._fixtures.get(name)):
             return
+        yield from (one for one in self._other_docs if one.collection == fixture.collection)
         if "@" in name and (today := read_newer_docs(self._project, fixture)):
             yield today
-        for other in committed_fixtures(self._project):
-            if other.startswith(f"{fixture.collection}@") and other != fixture.name:
+        for other in known_fixtures(self._project, fixture.collection):
+            if other != fixture.name:
                 with suppress(EvalconfError):  # a damaged one that no case uses stops no run
                     yield load_fixture(self._project, other)
 
@@ -232,8 +265,12 @@ def _blame(cause: Cause, missed: Sequence[str], finder: ChunkFinder | None) -> B
     )
 
 
+def _chunks_of(expected: Iterable[str], finder: ChunkFinder) -> list[Chunk]:
+    return [chunk for one in expected for chunk in finder.chunks(one)]
+
+
 def _pages_of(expected: Iterable[str], finder: ChunkFinder) -> list[Chunk]:
-    return finder.on_pages_of(chunk for one in expected for chunk in finder.chunks(one))
+    return finder.on_pages_of(_chunks_of(expected, finder))
 
 
 def _holds(texts: Iterable[Passage | Chunk | Output], forms: Sequence[str]) -> bool:
