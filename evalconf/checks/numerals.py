@@ -65,6 +65,15 @@ _AMOUNT = (
     rf"|(?<![\w.,']){_FIGURE}(?:[^\S\n]?(?i:{_SCALE}|[km]))?(?:[^\S\n]|-)?"
     rf"(?:(?:US-?)?(?:{_CURRENCY})|{_UNIT})"
 )
+_SUM = rf"(?:(?:{_CURRENCY}) ?)?{_FIGURE} ?(?:{_CURRENCY}|%)?"
+# As spreadsheets show a value whose last digits are not the number that was meant.
+_NO_PLAIN_NUMBER = {
+    rf"(?:(?:{_CURRENCY}) ?)?\({_SUM}\)(?: ?(?:{_CURRENCY}|%))?|{_SUM}(?<![.,-])-": (
+        "may be a negative number"
+    ),
+    r"#[A-Z]+/0!": "is a spreadsheet's error",
+    rf"{_DATE}|\d+/\d+/\d+|\d+(?:[-:T]\d+| \d\d?:\d+)+": "is a date, a time or a range",
+}
 _compiled = cache(re.compile)
 
 
@@ -90,6 +99,12 @@ def last_number(plain: str, notation: Notation | None = None) -> Numeral | None:
     # With room for every digit, so that long numbers are not rounded.
     with localcontext(prec=len(match[0]) + 28, Emax=MAX_EMAX, Emin=MIN_EMIN):
         return Numeral(tuple(_value(match, Decimal(one)) for one in readings), match.span())
+
+
+def doubt_about(plain: str) -> str | None:
+    """Why a text that is given as one number cannot be taken for its last one."""
+    forms = _NO_PLAIN_NUMBER.items()
+    return next((why for form, why in forms if _compiled(form).fullmatch(plain.strip())), None)
 
 
 def _value(match: re.Match[str], digits: Decimal) -> Decimal:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from evalconf.checks.grounding import find_citations, mask_citations
-from evalconf.checks.numerals import Notation, last_number
+from evalconf.checks.numerals import Notation, doubt_about, last_number
 from evalconf.checks.rule import (
     Finding,
     IgnoreCase,
@@ -106,6 +106,8 @@ def _number(value: Any) -> Any:
     if type(value) is int or (type(value) is float and isfinite(value)):
         return value
     if isinstance(value, str) and last_number(text := plain_form(value).text):
+        if doubt := doubt_about(text):
+            raise ValueError(f"the value {quoted(value)} {doubt}; write a number, as in 7 or -7.5")
         return text
     raise ValueError(f"the value must be a number, not {describe_value(value)}")
 

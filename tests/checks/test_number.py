@@ -48,6 +48,14 @@ def test_the_last_number_counts_in_english_and_german(evals):
     assert wrong_among(evals, NUMBER, rows) == []
 
 
+def test_an_expected_value_that_only_ends_in_a_number_is_not_taken_for_it(evals):
+    unclear = ["(20.75)", "($1,020.75)", "$ (20.75)", "20.75-", "20,75 €-", "#DIV/0!"]
+    unclear += ["2026-06-20", "20.06.2020", "6/1/20", "10:20", "2026-06-01 09:20"]
+    clear = ["20", " 20 €", "20,-", "20.- CHF", "$20.00", "40/2", "5 * 4 = 20\n#### 20", "2e1"]
+    rows = [("20", value, "error") for value in unclear] + [("20", v, "pass") for v in clear]
+    assert wrong_among(evals, NUMBER, rows) == []
+
+
 @pytest.mark.parametrize(("notation", "passing"), [("en", 1.234), ("de", 1234)])
 def test_a_notation_allows_one_reading(evals, notation, passing):
     rows = [("1.234", value, "pass" if value == passing else "fail") for value in (1.234, 1234)]
