@@ -22,6 +22,12 @@ from evalconf.core.files import (
 
 STORABLE_INTEGERS = range(-(2**63), 2**64)
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"000000000")
+_NO_JSON = {
+    ("```",): "take the code fence away",
+    ("//", "/*", "#"): "JSON has no comments",
+    ("NaN", "Infinity", "-Infinity", "None"): "a value that is missing is written null",
+    ("'", "“", "„"): 'a text stands in plain double quotes: "',
+}
 
 
 def storable_integer(digits: str) -> int | str:
@@ -52,8 +58,10 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
     except orjson.JSONDecodeError as error:
         refuse_conflicts(text, path, first_line)
         line = first_line + min(error.lineno - 1, text.rstrip().count("\n"))
+        known = (why for starts, why in _NO_JSON.items() if text.startswith(starts, error.pos))
+        cause = next(known, error.msg)
         raise InputError(
-            f"{shown_path(path)}:{line}: not valid JSON at column {error.colno}: {error.msg}"
+            f"{shown_path(path)}:{line}: not valid JSON at column {error.colno}: {cause}"
         ) from None
     try:
         return compose_accents(value)

@@ -31,6 +31,9 @@ _INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 _DECIMAL = re.compile(
     r"-?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]{1,3})?|[1-9][eE][-+]?[0-9]{1,2})"
 )
+# Text that was copied from a web page has these for spaces, and YAML takes them for letters.
+_NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.-]+:)?\xa0", re.MULTILINE)
+_NO_BREAK_CAUSE = "a no-break space stands where YAML needs a plain one; type it again"
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _SHORT_CHARACTERS = 50_000
 
@@ -67,6 +70,10 @@ def parse_yaml(text: str, path: Path, is_name: IsName | None = None) -> YamlFile
         cause = error.problem
         if "depth" in str(cause):
             cause = f"nested deeper than the limit of {limits.NESTING}"
+        elif space := _NO_BREAK_SPACE.search(text, 0, mark.index):
+            cause = f"{cause}; on line {text.count(chr(10), 0, space.end()) + 1}, {_NO_BREAK_CAUSE}"
+        elif text.startswith("\t", mark.index):
+            cause = "a tab stands where YAML needs spaces"
         elif error.context and error.context_mark:
             cause = f"{cause}, {error.context} from line {error.context_mark.line + 1}"
         raise InputError(f"{shown_path(path)}:{mark.line + 1}: not valid YAML: {cause}") from None
@@ -141,11 +148,19 @@ class _Builder:
             self.file.starts[keys] = node.start_mark.index
             return self._mapping(node, keys)
         assert isinstance(node, ScalarNode)
+        self._refuse_no_break_space(node)
         self.file.spans[keys] = (node.start_mark.index, node.end_mark.index)
         value = _scalar(node)
         if self.is_name and keys and node.value and not isinstance(value, str):
             return node.value if self.is_name(tuple(k for k in keys if k != "<<")) else value
         return value
+
+    def _refuse_no_break_space(self, node: ScalarNode) -> None:
+        """One that indents a key, or follows its colon, would silently give another structure."""
+        if "\xa0" in node.value and not node.style:
+            line_start = node.start_mark.index - node.start_mark.column
+            if _NO_BREAK_SPACE.match(self.file.text, line_start):
+                raise self._error(node, _NO_BREAK_CAUSE)
 
     def _mapping(self, node: MappingNode, keys: Keys) -> dict[str, Any]:
         own: dict[str, Any] = {}
@@ -153,6 +168,7 @@ class _Builder:
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "a key must be text; quote a value that starts with '{{'")
+            self._refuse_no_break_space(key)
             if key.value == "<<" and not key.style:
                 merged += value.value if isinstance(value, SequenceNode) else [value]
             elif key.value in own:

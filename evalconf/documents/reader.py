@@ -373,7 +373,10 @@ def _read_prechunked(path: Path, name: str) -> list[Source]:
             return [Source(name, warnings=("holds a BEIR data set's questions, so is left out",))]
         source = record.name("source") or beir_id or name
         chunks = by_source[source]
-        ordinal = record.name("ordinal") or str(len(chunks))
+        # A data frame writes 3 as 3.0 where its column has a gap.
+        given = record.data.get("ordinal")
+        written = str(given).removesuffix(".0") if type(given) is float else record.name("ordinal")
+        ordinal = written or str(len(chunks))
         if not ordinal.isdecimal() or len(ordinal) > 9:
             raise record.error(f"'ordinal' must be a count from 0, but is '{ordinal}'")
         if int(ordinal) in chunks:

@@ -115,12 +115,32 @@ def test_eval_sets(docs, saved):
         ("c.csv", b"id,text\n1,a\n1,b\n", "c.csv:3: the id '1' is already taken, at c.csv:2"),
         ("c.jsonl", b'{"id": 1}\n{"id": \n', "c.jsonl:2: not valid JSON"),
         ("c.jsonl", b'[\n{"id": 1}\n]', "c.jsonl:1: this is a JSON list"),
+        ("c.jsonl", '{"id": "é", "n": NaN}'.encode(), "column 18: a value that is missing is"),
+        (
+            "c.json",
+            b"[\n// mine\n{}]",
+            "c.json:2: not valid JSON at column 1: JSON has no comments",
+        ),
+        (
+            "c.json",
+            b"```json\n[]\n```",
+            "c.json:1: not valid JSON at column 1: take the code fence",
+        ),
+        ("c.yaml", b"- id: a\n\ttext: b", "c.yaml:2: not valid YAML: a tab stands"),
+        ("c.yaml", "- id:\xa0a\n  text: b".encode(), "on line 1, a no-break space"),
+        ("c.yaml", "- expect:\n    says:\xa0b".encode(), "c.yaml:2: a no-break space"),
+        ("c.yaml", "expect:\n\xa0\xa0says: b".encode(), "c.yaml:2: a no-break space"),
         ("c.xlsx", b"id,text", "not a readable .xlsx"),
     ],
 )
 def test_what_is_ambiguous_is_named_with_its_line(evals, workspace, name, content, words):
     workspace.write(name, content)
     assert words in evals.setup(suite={"cases": name}, lock=False).cli("lock", code=2).text
+
+
+def test_a_no_break_space_within_a_yaml_text_stays(workspace):
+    path = workspace.write("c.yaml", "a: 45\xa0€\nb: |\n  \xa0x\n  Note:\xa0y\n")
+    assert next(read_records(path)).data == {"a": "45\xa0€", "b": "\xa0x\nNote:\xa0y\n"}
 
 
 CELLS = st.text('ab ,;\t"|\n0é', min_size=1).map(str.strip).filter(bool)
