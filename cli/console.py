@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalconf.core.blocks import Block, NextStep, Phrase, join_phrases
+from evalconf.core.blocks import Block, NextStep, Phrase, Section, join_phrases
 from evalconf.core.errors import EvalconfError
 from evalconf.core.files import write_atomically
 from evalconf.core.json_files import json_page
@@ -57,6 +57,11 @@ _TONE_STYLES = {
     "plain": "none",
     "muted": "dim",
     "strong": "bold",
+    "accent": "cyan",
+    "offending": "bold underline red",
+    "user": "bold blue",
+    "assistant": "bold green",
+    "objection": "bold red",
     **{tone: style for tone, (_, style) in (OUTCOME_LOOKS | VERDICT_LOOKS).items()},
 }
 
@@ -153,6 +158,14 @@ def print_blocks(blocks: Iterable[Block]) -> None:
     for block in listed:
         if isinstance(block, NextStep):
             note(f"\n{block.text}")
+
+
+def print_sections(sections: Iterable[Section], *, folded: bool = True) -> None:
+    """Print the parts of a case or a trace. `folded` cuts long tool results."""
+    from .layout import lay_out_sections
+
+    screen = screen_size()
+    print_lines(lay_out_sections(sections, screen.columns if screen else None, folded=folded))
 
 
 def report_blocks(
@@ -322,11 +335,6 @@ class WarningGroups:
 def _are_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     matcher = SequenceMatcher(None, one, other)
     return matcher.quick_ratio() >= _ALIKE and matcher.ratio() >= _ALIKE
-
-
-def outcome_text(outcome: str) -> Text:
-    sign, style = OUTCOME_LOOKS[outcome]
-    return styled(f"{sign} {outcome}", style)
 
 
 def verdict_text(verdict: str) -> Text:

@@ -15,10 +15,14 @@ from evalconf.core.blocks import (
     Fold,
     Heading,
     Headline,
+    Lines,
     Listing,
     NextStep,
     Paragraph,
     Phrase,
+    Record,
+    Section,
+    Steps,
     Table,
     Tone,
     Words,
@@ -26,6 +30,7 @@ from evalconf.core.blocks import (
     join_phrases,
     split_phrases,
 )
+from evalconf.core.json_files import json_page
 from evalconf.core.text import printable
 
 Line = list[Phrase]
@@ -133,6 +138,39 @@ def lay_out_case(entry: CaseEntry, width: int | None, *, whole: bool = False) ->
             yield from _wrap(lead, _one_line(text), width)
         else:
             yield _cut([lead, Phrase(_one_line(text))], width)
+
+
+def lay_out_sections(
+    sections: Iterable[Section], width: int | None, *, folded: bool = True
+) -> Iterator[Line]:
+    """Lay out the parts of a case, each under its title. Only a conversation keeps to `width`."""
+    from evalconf.core.transcript import transcript_lines  # which a run's summary need not load
+
+    for section in sections:
+        remark = [Phrase(_GAP + section.remark, "muted")] if section.remark else []
+        yield []
+        yield [Phrase(section.title, "strong"), *remark]
+        match section.body:
+            case Steps(entries):
+                for margin, *rest in transcript_lines(entries, folded=folded):
+                    yield from _wrap(Phrase(printable(margin.text), margin.tone), rest, width)
+            case Record(fields):
+                yield from _indent_lines([Phrase(json_page(fields))])
+            case Lines(phrases):
+                yield from _indent_lines(phrases)
+
+
+def _indent_lines(phrases: Iterable[Phrase]) -> Iterator[Line]:
+    lines: list[Line] = [[]]
+    for phrase in phrases:
+        for at, text in enumerate(printable(phrase.text).split("\n")):
+            if at:
+                lines.append([])
+            if text:
+                lines[-1].append(Phrase(text, phrase.tone))
+    while lines and not lines[-1]:
+        lines.pop()
+    return ([Phrase(_GAP), *line] if line else [] for line in lines)
 
 
 def _one_line(text: str) -> str:

@@ -3,51 +3,36 @@
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from textwrap import indent
 from typing import Any
 
 import click
 import orjson
-from rich.text import Text
 
-from evalconf.core.blocks import SIGNS, Block, Facts, Heading, NextStep, Phrase, Row, Table
-from evalconf.core.case import gist_of
+from evalconf.core.blocks import SIGNS, Block, Heading, NextStep, Phrase
 from evalconf.core.errors import InputError
-from evalconf.core.fields import as_text, texts_in
+from evalconf.core.fields import texts_in
 from evalconf.core.json_files import json_page
-from evalconf.core.result import Grade, Result
+from evalconf.core.result import Result
 from evalconf.core.run import Run
-from evalconf.core.steps import Passage, Step
-from evalconf.core.text import excerpt, money, plural
-from evalconf.core.transcript import (
-    MARGIN,
-    Tone,
-    has_conversation,
-    transcript_entries,
-    transcript_lines,
-)
+from evalconf.core.text import plural
+from evalconf.reports.case import CaseSections, describe_prompt
 from evalconf.reports.json import head_json, one_case_json, result_json
 from evalconf.reports.run import (
     FAILING,
-    MissedPassages,
     describe_case,
-    describe_cause,
     describe_every_failure,
     describe_standing,
-    input_text,
-    prompt_text,
 )
 from evalconf.reports.summary import detail_run, identify_run, state_verdict
-from evalconf.reports.tables import Slices, slice_results, tabulate_slices, with_score
+from evalconf.reports.tables import Slices, slice_results, tabulate_slices
 from evalconf.runs.archive import Archive
 from evalconf.store.results import Results
 
 from .. import console
-from ..console import outcome_text, styled
 from ..layout import lay_out_case
 from ..options import (
     common_option,
@@ -58,17 +43,7 @@ from ..options import (
     run_picker,
 )
 
-_QUESTION_LENGTH = 300
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html", ".xml": "junit", ".csv": "csv"}
-
-_STYLES: dict[Tone, str] = {
-    "plain": "",
-    "muted": "dim",
-    "user": "bold blue",
-    "assistant": "bold green",
-    "tool": "cyan",
-    "bad": "bold red",
-}
 
 
 @click.command("show")
@@ -121,8 +96,11 @@ def show(
                 result = _only_attempt(result, attempt)
             if as_json:
                 return console.print_json(one_case_json(run, result))
-            missed = MissedPassages(archive.project).passages(result.grades)
-            return print_case(result, missed, with_prompt=prompt, folded=not full)
+            sections = CaseSections(archive.project).describe(run, result)
+            if prompt:
+                sections += describe_prompt(result)
+            console.print_lines([_head_case(result)])
+            return console.print_sections(sections, folded=not full)
         results = archive.results(run)
         slices = None if by is None else slice_results(results, by)
         if as_json:
@@ -153,6 +131,16 @@ def _print_run(results: Results, slices: Slices | None, *, only_failures: bool) 
         blocks.append(NextStep(f"See one case in full with `{command}`."))
     console.say()
     console.print_blocks(blocks)
+
+
+def _head_case(result: Result) -> list[Phrase]:
+    remark, origin = describe_standing(result), result.case.origin
+    about = [f"({remark})" if remark else "", str(origin) if origin.file else ""]
+    return [
+        Phrase(f"{result.case.id}  ", "strong"),
+        Phrase(f"{SIGNS[result.outcome]} {result.outcome}", result.outcome),
+        *(Phrase(f"  {part}", "muted") for part in about if part),
+    ]
 
 
 def _find_case(archive: Archive, run: Run, wanted: str) -> Result:
@@ -240,87 +228,3 @@ def report(
         if form == "csv" and output:
             parts = chain("\ufeff", parts)  # or Excel would not read it as UTF-8
         console.deliver(parts, output, as_json, {"run": run.id, "format": form})
-
-
-def _section(title: str, text: str) -> None:
-    console.say()
-    console.say(styled(title, "bold"))
-    console.say(indent(text.rstrip("\n"), "  "))
-
-
-def _passages(passages: Iterable[Passage]) -> str:
-    return "\n".join(f"[{one.ref}] {one.text}" for one in passages)
-
-
-def print_case(
-    result: Result, missed: Sequence[Passage], *, with_prompt: bool, folded: bool = True
-) -> None:
-    """Print one case: what happened and how it was graded, and then what went in."""
-    remark = describe_standing(result)
-    about = [
-        f"({remark})" if remark else "",
-        str(result.case.origin) if result.case.origin.file else "",
-    ]
-    heading = styled(f"{result.case.id}  ", "bold") + outcome_text(result.outcome)
-    console.say(heading, styled("".join(f"  {part}" for part in about if part), "dim"))
-    if has_conversation(result.steps):
-        console.say(styled("\nsteps", "bold"))
-        print_conversation(result.steps, result.grades, folded=folded)
-    elif question := gist_of(result.case, _QUESTION_LENGTH):
-        _section("question", question)
-    _print_outputs(result)
-    _print_grades(result)
-    if missed:
-        _section("missed", _passages(missed))
-    if result.output and result.output.passages:
-        _section("retrieved", _passages(result.output.passages))
-    if result.case.json:
-        _section("input", input_text(result))
-    if with_prompt and result.worst.prompt:
-        _section("prompt", prompt_text(result))
-
-
-def _print_outputs(result: Result) -> None:
-    if output := result.output:
-        took = "" if result.latency is None else f", {result.latency:.2f} s"
-        origin = output.usage.origin
-        how = f" ({origin}{took}, cost {money(result.cost)})" if origin else ""
-        if output.reasoning:
-            _section("reasoning (not graded)", output.reasoning)
-        _section(f"output{how}", output.text)
-    if result.failure:
-        _section("error", result.failure)
-    if len(result.attempts) > 1:
-        lines = (
-            f"{number}  {a.outcome:5}  {excerpt(a.output.text if a.output else '', 100)}"
-            for number, a in enumerate(result.attempts, 1)
-        )
-        _section("repeats", "\n".join(lines))
-
-
-def _print_grades(result: Result) -> None:
-    rows = []
-    for name, grade in result.grades.items():
-        outcome = Phrase(f"{SIGNS[grade.outcome]} {grade.outcome}", grade.outcome)
-        quote = f"quote: {grade.quote}" if grade.quote else ""
-        rows.append(Row([outcome, name, " · ".join(filter(None, [with_score(grade), quote]))]))
-    notes = [
-        ("cause", describe_cause(result)),
-        ("note", as_text(result.case.about.get("note") or "")),
-    ]
-    console.say()
-    console.print_blocks(
-        [Table(["", "", ""], rows, keys=3), Facts([one for one in notes if one[1]])]
-    )
-
-
-def print_conversation(
-    steps: Sequence[Step], grades: Mapping[str, Grade] | None = None, *, folded: bool = True
-) -> None:
-    out = console.out()
-    for line in transcript_lines(transcript_entries(steps, grades), folded=folded):
-        margin, *rest = (styled(text, _STYLES[tone]) for text, tone in line)
-        for row in Text().join(rest).wrap(out, max(out.width - MARGIN, 20)):
-            row.rstrip()
-            out.print(margin + row, soft_wrap=True)
-            margin = Text(" " * MARGIN)

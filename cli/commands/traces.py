@@ -12,15 +12,16 @@ from typing import Any
 import click
 from msgspec.structs import asdict
 
-from evalconf.core.blocks import Row, Table
+from evalconf.core.blocks import Lines, Phrase, Row, Section, Table
 from evalconf.core.errors import Exit
 from evalconf.core.fields import Where, as_text, leaves
 from evalconf.core.files import shown_path, write_atomically
 from evalconf.core.spans.files import FORMATS
+from evalconf.core.steps import Passage
 from evalconf.core.text import excerpt, plural, printable
-from evalconf.core.transcript import has_conversation
 from evalconf.gate import active_as_fixture, production_fixture
 from evalconf.project.loading import Project
+from evalconf.reports.case import describe_steps, find_cited, list_passages, mark_answer
 from evalconf.reports.markdown import render_markdown
 from evalconf.stats.rates import rate_text
 from evalconf.store.traces import Trace
@@ -70,7 +71,6 @@ from ..options import (
     where_option,
 )
 from .run import append_to_job_summary
-from .show import print_conversation
 from .trace_screens import (
     describe_cases,
     describe_drafts,
@@ -421,14 +421,16 @@ def _print_trace(trace: Trace, *, folded: bool) -> None:
     for path, value in leaves({"id": trace.id, **other_fields(trace)}):
         facts.add_row(styled(path, "dim"), as_text(value))
     console.tables(facts)
-    if has_conversation(steps := steps_of(trace)):
-        console.say("\n", styled("Steps", "bold"))
-        print_conversation(steps, folded=folded)
-    passages = (f"[{one['ref']}] {one['text']}" for one in trace.data.get("retrieved") or ())
-    draft, sent = trace.data["draft"] or "(empty)", trace.data.get("sent")
-    for title, text in {"Retrieved": "\n".join(passages), "Draft": draft, "Sent": sent}.items():
-        if text:
-            console.say("\n", styled(title, "bold"), "\n", text)
+    data = trace.data
+    retrieved = [Passage(one["ref"], one["text"]) for one in data.get("retrieved") or ()]
+    cited = find_cited(data["draft"], retrieved)
+    sections = [
+        Section("conversation", "Conversation", describe_steps(steps_of(trace))),
+        Section("retrieved", "Retrieved", list_passages(retrieved, cited)),
+        Section("draft", "Draft", Lines(mark_answer(data["draft"]))),
+        Section("sent", "Sent", Lines([Phrase(data["sent"])] if data.get("sent") else [])),
+    ]
+    console.print_sections((one for one in sections if not one.is_empty), folded=folded)
 
 
 def _report_modes(

@@ -8,28 +8,22 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import ClassVar
 
-from msgspec import to_builtins
 from textual.app import SuspendNotSupported
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from evalconf import judges
-from evalconf.checks.grounding import find_citations
 from evalconf.core.case import gist_of
 from evalconf.core.errors import InputError
-from evalconf.core.fields import as_text, leaves
 from evalconf.core.files import is_inside
 from evalconf.core.result import Result, Standing
 from evalconf.core.run import Run
-from evalconf.core.text import excerpt, money
-from evalconf.core.transcript import ANY_STEP, MARKED_STEP, shown_inputs
+from evalconf.core.transcript import ANY_STEP, MARKED_STEP
 from evalconf.project.loading import Project
+from evalconf.reports.case import CaseSections, prompt_text
 from evalconf.reports.run import (
-    MissedPassages,
     cause_of,
     marks_of,
-    missing_output,
-    prompt_text,
     standing_word,
 )
 from evalconf.store import results
@@ -42,29 +36,28 @@ from .text import (
     BAD,
     MUTED,
     WARN,
-    fields_text,
     fit_width,
-    grade_lines,
     join,
     join_with_dots,
     line,
     literal,
-    mark_citations,
     one_line,
     outcome_sign,
     outcome_word,
-    passages_text,
+    render_section,
     verdict_text,
 )
-from .widgets import Columns, Reader, TextPanel, conversation_panel, conversation_text
+from .widgets import Columns, Reader, TextPanel, conversation_panel
 
 _HISTORY = 12
 
-OFFENDING = f"bold underline {BAD} on $error-muted"
 _GIST = 70  # characters of the question, in the list
-_LONGEST_QUESTION = 300
+# The sections that have a panel. The heading has the attempts, and the input has the note.
+_PANELS = (
+    "question", "output", "error", "checks", "reasoning", "conversation", "input", "missed",
+    "retrieved",
+)  # fmt: skip
 
-_ORIGINS = {"cached": "from the cache", "recorded": "from the recording"}
 _OUTCOME_VERBS = {
     "pass": "passes",
     "fail": "fails",
@@ -109,8 +102,8 @@ class CasePage(NotingPage):
         return self.shown[1].case.id if self.shown else None
 
     @cached_property
-    def _missed(self) -> MissedPassages:
-        return MissedPassages(self.archive.project)
+    def _sections(self) -> CaseSections:
+        return CaseSections(self.archive.project)
 
     def show_case(self, listed: Run, result: Result, place: str) -> None:
         """Fill the panels with a case. If it was rerun here, the rerun takes its place."""
@@ -128,10 +121,12 @@ class CasePage(NotingPage):
         )
         self.put("heading", join_with_dots(literal(place, MUTED), rerun, heading))
         self.put("notes", entry_text(self.notebook.entry(NoteSubject(result.case.id, run.suite))))
-        pattern = next(iter(self.project.config.citation_patterns), None)
-        for panel, text in case_panels(run, result, pattern, folded=self._folded).items():
-            self.put(panel, text)
-        self.put("missed", passages_text(to_builtins(self._missed.passages(result.grades))))
+        sections = {one.name: one for one in self._sections.describe(run, result)}
+        for name in _PANELS:
+            if section := sections.get(name):
+                self.put(name, *render_section(section, folded=self._folded))
+            else:
+                self.put(name, "")
 
     def action_attempt(self) -> None:
         run, whole = self.in_view[0], self._whole
@@ -223,50 +218,10 @@ class CasePage(NotingPage):
 
 def case_layout() -> tuple[TextPanel, Columns]:
     """The question, then what came of it, and beside or below that what the target was given."""
-    found = (
-        TextPanel("output", "Answer"),
-        TextPanel("checks", "Checks"),
-        TextPanel("notes", "Notes"),
-    )
-    return TextPanel("question", "Question"), Columns(
-        [*found, conversation_panel()],
-        [
-            TextPanel("input", "Input"),
-            TextPanel("missed", "Missed by the search"),
-            TextPanel("retrieved", "Retrieved"),
-        ],
-    )
-
-
-def case_panels(
-    run: Run, result: Result, pattern: str | None, *, folded: bool = True
-) -> dict[str, Content]:
-    """What the result puts into each panel of the layout. An empty one is not drawn."""
-    given = sorted(shown_inputs(result.case.fields, result.output).items())
-    retrieved = result.output.trail().get("retrieved", []) if result.output else []
-    refs = [passage["ref"] for passage in retrieved]
-    cited = (citation.ref for citation in find_citations(result.text or "", pattern, refs))
-    return {
-        "question": question_text(result),
-        "output": output_text(result, pattern),
-        "checks": grades_text(result, run),
-        "conversation": conversation_text(result.steps, result.grades, folded=folded),
-        "input": fields_text({k: v for k, v in given if k not in ("id", "retrieved", "checks")}),
-        "retrieved": passages_text(retrieved, cited),
-    }
-
-
-def question_text(result: Result) -> Content:
-    """What was asked. Where that is a subject line, the body that goes with it follows."""
-    gist = gist_of(result.case, _LONGEST_QUESTION)
-    if gist == excerpt(result.text or "", _LONGEST_QUESTION):
-        return line()  # the case holds only a logged answer
-    values = dict(leaves(result.case.inputs))
-    for path, value in values.items():
-        if path.endswith("subject") and value == gist:
-            body = as_text(values.get(f"{path.removesuffix('subject')}body", ""))
-            return join([literal(gist, "bold"), excerpt(body, _LONGEST_QUESTION)], "  ")
-    return literal(gist)
+    found = [TextPanel(name) for name in ("output", "error", "checks")]
+    found += [TextPanel("notes", "Notes"), TextPanel("reasoning"), conversation_panel()]
+    given = [TextPanel(name) for name in ("input", "missed", "retrieved")]
+    return TextPanel("question"), Columns(found, given)
 
 
 def case_row(result: Result, has_note: bool) -> Content:
@@ -298,29 +253,8 @@ def case_heading(result: Result, history: Content) -> Content:
         marks.append("truncated")
     if cause := cause_of(result.grades):
         marks.append(f"cause: {cause}")
-    cost = f"cost {money(result.cost)}" if result.cost else ""
-    latency = f"{result.latency:.2f} s" if result.latency else ""
-    origin = result.output and _ORIGINS.get(result.output.usage.origin or "")
-    about = (literal(text, MUTED) for text in (origin or "", latency, cost))
-    return join_with_dots(
-        one_line(result.case.id, "bold"), outcome_word(result.outcome), *marks, history, *about
-    )
-
-
-def output_text(result: Result, pattern: str | None) -> Content:
-    if result.output is None:
-        return literal(missing_output(result), WARN)
-    spans = [(g.span, OFFENDING) for g in result.grades.values() if g.outcome == "fail" and g.span]
-    thought = result.output.reasoning
-    reasoning = literal(f"\nreasoning (not graded)\n{thought}", MUTED) if thought else ""
-    return join([mark_citations(result.output.text, spans, pattern), reasoning], "\n")
-
-
-def grades_text(result: Result, run: Run) -> Content:
-    titles = {name: f"{name} (judge, {trust.word})" for name, trust in run.trust.items()}
-    for name in result.known:
-        titles[name] = f"{titles.get(name, name)} (known)"
-    return grade_lines(result.grades, titles)
+    name, outcome = one_line(result.case.id, "bold"), outcome_word(result.outcome)
+    return join_with_dots(name, outcome, *marks, history)
 
 
 def attempts_line(result: Result, in_view: int | None) -> Content:

@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.content import Content
 
-from evalconf.core.blocks import Phrase, Range, Table
+from evalconf.core.blocks import Phrase, Range, Steps, Table
 from evalconf.core.case import gist_of
 from evalconf.core.files import stamp_of
 from evalconf.core.result import Result
@@ -20,6 +20,7 @@ from evalconf.core.text import plural
 from evalconf.core.transcript import MARGIN, find_divergence, shown_inputs
 from evalconf.project.loading import Project
 from evalconf.reports import comparison
+from evalconf.reports.case import describe_steps, list_grades
 from evalconf.reports.run import missing_output
 from evalconf.runs.archive import Archive
 from evalconf.runs.clusters import rate_of
@@ -41,15 +42,16 @@ from .text import (
     fact_lines,
     fields_text,
     fit_width,
-    grade_lines,
     join,
     line,
     literal,
     one_line,
     outcome_word,
     render_blocks,
+    render_phrases,
+    render_steps,
 )
-from .widgets import Columns, Line, Reader, Rows, TextPanel, conversation_text
+from .widgets import Columns, Line, Reader, Rows, TextPanel
 
 _SIDES = ("left", "right", "old-path", "new-path")
 
@@ -302,7 +304,7 @@ def output_sides(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
         output = text if None not in (old.output, new.output) else _plain(result)
         moved = {n: g for n, g in result.grades.items() if old.grades.get(n) != new.grades.get(n)}
         title = line(f"{name}  ", outcome_word(result.outcome))
-        shown.append((title, join([output, grade_lines(moved)], "\n\n")))
+        shown.append((title, join([output, render_phrases(list_grades(moved).phrases)], "\n\n")))
     return shown
 
 
@@ -313,7 +315,8 @@ def step_sides(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
     shown: list[tuple[Piece, Piece]] = []
     for name, entry, result in zip(("Before", "After"), parting, (old, new), strict=True):
         if entry and result.output:
-            steps = conversation_text(result.output.steps, result.grades, start=entry.number - 1)
+            entries = describe_steps(result.output.steps, result.grades).entries
+            steps = render_steps(Steps(entries[entry.number - 1 :]))
             shown.append((f"{name}, from step {entry.number}, where the two differ", steps))
         else:
             shown.append((name, literal("It took no further step.", MUTED)))

@@ -24,6 +24,7 @@ from evalconf.judges import (
     shown_to_judge,
 )
 from evalconf.project.labels import Draft, Label
+from evalconf.reports.case import mark_answer
 
 from .dialogs import Ask, Confirm, Pick
 from .page import Page, UndoableAction
@@ -35,10 +36,10 @@ from .text import (
     join_with_dots,
     line,
     literal,
-    mark_citations,
     one_line,
     outcome_word,
     progress_text,
+    render_phrases,
 )
 from .widgets import Columns, Line, Reader, Rows, TextPanel
 
@@ -94,7 +95,7 @@ class DraftsPage(Page):
     def show_draft(self, work: Workload, draft: Draft) -> None:
         self.wanted = draft.id
         self.put("question", work.settings.question or "Does this draft pass?")
-        self.put("draft", mark_citations(draft.text))
+        self.put("draft", render_phrases(mark_answer(draft.text)))
         try:
             seen = shown_to_judge(work.settings, draft).items()
             self.put("seen", join((line(literal(f"{k}\n", MUTED), v) for k, v in seen), "\n\n"))

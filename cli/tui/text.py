@@ -5,25 +5,25 @@ Users' text always goes through `literal`: Textual would read a plain `str` as m
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 from rapidfuzz.distance import Indel
 from textual.content import Content
 
-from evalconf.checks.grounding import find_citations
-from evalconf.core.blocks import Block
+from evalconf.core.blocks import Block, Lines, Phrase, Record, Section, Steps
 from evalconf.core.case import RESERVED
 from evalconf.core.fields import as_text, leaves
-from evalconf.core.result import WORST_FIRST, Grade
 from evalconf.core.run import Run
 from evalconf.core.text import printable
+from evalconf.core.transcript import transcript_lines
 from evalconf.reports.summary import state_verdict
-from evalconf.reports.tables import with_score
 
 from ..layout import lay_out
 
 GOOD, BAD, WARN = "$text-success", "$text-error", "$text-warning"
 MUTED, ACCENT = "$text-muted", "$text-primary"
+OFFENDING = f"bold underline {BAD} on $error-muted"
 
 # A sign goes with each colour, so that no meaning rests on colour alone.
 OUTCOME_LOOKS = {"pass": ("✓", GOOD), "fail": ("✗", BAD), "error": ("!", WARN), "na": ("–", MUTED)}
@@ -32,6 +32,11 @@ _TONE_STYLES = {
     "plain": "",
     "muted": MUTED,
     "strong": "bold",
+    "accent": ACCENT,
+    "offending": OFFENDING,
+    "user": f"bold {WARN}",
+    "assistant": f"bold {GOOD}",
+    "objection": f"bold {BAD}",
     "better": f"bold {GOOD}",
     "worse": f"bold {BAD}",
     **{outcome: style for outcome, (_, style) in OUTCOME_LOOKS.items()},
@@ -40,6 +45,8 @@ _TONE_STYLES = {
 # Wrapping more than this would hold up the keys.
 LONGEST_SHOWN = 20_000
 _SHORT = 30  # characters
+_MOST_LINES = 2000
+_SHOWN_ELSEWHERE = ("id", "retrieved", "checks")  # of a case's fields
 
 Piece = str | Content
 
@@ -71,11 +78,42 @@ def line(*parts: Piece) -> Content:
 
 def render_blocks(blocks: Iterable[Block], width: int) -> Content:
     """The blocks of a report. Tables keep to `width`, and the widget wraps the rest."""
-    lines = (
-        join(literal(phrase.text, _TONE_STYLES[phrase.tone]) for phrase in phrases)
-        for phrases in lay_out(blocks, width, fit=False)
+    return Content("\n").join(map(render_phrases, lay_out(blocks, width, fit=False)))
+
+
+def render_phrases(phrases: Iterable[Phrase]) -> Content:
+    """Give each phrase the style of its tone."""
+    return join(literal(phrase.text, _TONE_STYLES[phrase.tone]) for phrase in phrases)
+
+
+def render_section(section: Section, *, folded: bool = True) -> tuple[Content, Content]:
+    """Make the text and the title of the panel for one part of a case."""
+    title = join([section.title, literal(section.remark, MUTED)], "  ")
+    match section.body:
+        case Lines(phrases):
+            return render_phrases(phrases), title
+        case Steps():
+            return render_steps(section.body, folded=folded), title
+        case Record(fields):
+            rest = {name: fields[name] for name in sorted(fields) if name not in _SHOWN_ELSEWHERE}
+            return fields_text(rest), title
+
+
+def render_steps(steps: Steps, *, folded: bool = True) -> Content:
+    """Draw a conversation, for a panel whose lines hang from a margin."""
+    # Each line is cut alone, so that one long result does not hide the steps after it.
+    rows = (
+        render_phrases(Phrase(_cut(phrase.text), phrase.tone) for phrase in phrases)
+        for phrases in transcript_lines(steps.entries, folded=folded)
     )
-    return Content("\n").join(lines)
+    shown = list(islice(rows, _MOST_LINES))
+    more = literal("… and more, which `evalconf show --case ID --full` prints", MUTED)
+    return join([*shown, more if next(rows, None) else ""], "\n")
+
+
+def _cut(text: str) -> str:
+    more = len(text) - LONGEST_SHOWN
+    return f"{text[:LONGEST_SHOWN]}… and {more:,} more characters" if more > 0 else text
 
 
 def verdict_text(run: Run) -> Content:
@@ -161,42 +199,6 @@ def progress_text(done: int, total: int, verb: str) -> Content:
 
 def fact_lines(facts: Iterable[tuple[str, Piece]]) -> Content:
     return join((line(literal(f"{label:11}", MUTED), text) for label, text in facts), "\n")
-
-
-def mark_citations(
-    output: str, marks: Iterable[tuple[tuple[int, int], str]] = (), pattern: str | None = None
-) -> Content:
-    """An output with its citations, and any further spans, in colour."""
-    cited = [(citation.span, ACCENT) for citation in find_citations(output, pattern)]
-    return mark_spans(output, [*cited, *marks]) if output else literal("(empty)", MUTED)
-
-
-def grade_lines(grades: Mapping[str, Grade], titles: Mapping[str, str] | None = None) -> Content:
-    """What each check and judge said, the worst first."""
-    lines = []
-    for name, grade in sorted(grades.items(), key=lambda item: WORST_FIRST.index(item[1].outcome)):
-        is_bad = grade.outcome in ("fail", "error")
-        title = literal((titles or {}).get(name, name), "bold" if is_bad else "")
-        reason = literal(with_score(grade), "" if is_bad else MUTED)
-        lines.append(join([line(outcome_sign(grade.outcome), " ", title), reason], "  "))
-        lines.append(line(literal("  quote  ", MUTED), grade.quote) if grade.quote else line())
-    return join(lines, "\n")
-
-
-def passages_text(retrieved: Iterable[Mapping[str, Any]], cited: Iterable[str] = ()) -> Content:
-    """The retrieved passages, with a mark on those that were cited."""
-    cited = set(cited)
-    return join(
-        (
-            line(
-                literal(passage["ref"], f"bold {ACCENT}"),
-                literal("  ← cited", MUTED) if passage["ref"] in cited else "",
-                f"\n{passage['text']}",
-            )
-            for passage in retrieved
-        ),
-        "\n\n",
-    )
 
 
 def diff_side_by_side(before: str, after: str) -> tuple[Content, Content]:

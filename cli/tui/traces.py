@@ -8,13 +8,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from evalconf import traces
-from evalconf.checks.grounding import find_citations
 from evalconf.core.errors import InputError
 from evalconf.core.run import CallOptions
+from evalconf.core.steps import Passage
 from evalconf.core.text import plural
 from evalconf.gate import production_fixture
 from evalconf.project.failure_modes import Mode
 from evalconf.project.loading import Project
+from evalconf.reports.case import describe_steps, find_cited, list_passages, mark_answer
 from evalconf.stats.rates import Rate
 from evalconf.stats.wording import rate_cells
 from evalconf.traces import (
@@ -48,12 +49,12 @@ from .text import (
     join_with_dots,
     line,
     literal,
-    mark_citations,
     one_line,
-    passages_text,
     progress_text,
+    render_phrases,
+    render_steps,
 )
-from .widgets import Columns, Line, Reader, Rows, TextPanel, conversation_panel, conversation_text
+from .widgets import Columns, Line, Reader, Rows, TextPanel, conversation_panel
 
 _FIXED, _UNMEASURED = "\0fixed", "\0unmeasured"
 
@@ -169,7 +170,7 @@ class TracesPage(NotingPage):
         )
         self.put("aim", literal(self._aim, ACCENT))
         self.put("notes", entry_text(self.notebook.entry(self._about)))
-        self.put("draft", mark_citations(data["draft"]))
+        self.put("draft", render_phrases(mark_answer(data["draft"])))
         if trace.distance:
             self.put(
                 "sent",
@@ -179,10 +180,10 @@ class TracesPage(NotingPage):
         else:
             self.put("sent", literal("unchanged" if "sent" in data else "not known", MUTED), "Sent")
         self.put("input", fields_text(other_fields(trace)))
-        self.put("conversation", conversation_text(steps_of(trace), folded=self._folded))
-        refs = [passage["ref"] for passage in data.get("retrieved", ())]
-        cited = (citation.ref for citation in find_citations(data["draft"], retrieved=refs))
-        self.put("retrieved", passages_text(data.get("retrieved", ()), cited))
+        self.put("conversation", render_steps(describe_steps(steps_of(trace)), folded=self._folded))
+        retrieved = [Passage(one["ref"], one["text"]) for one in data.get("retrieved", ())]
+        passages = list_passages(retrieved, find_cited(data["draft"], retrieved))
+        self.put("retrieved", render_phrases(passages.phrases))
 
     def action_step(self, by: int) -> None:
         self._just_noted = None

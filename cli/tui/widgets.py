@@ -4,10 +4,9 @@ The reader draws all of a page's panels. With a widget for each, every step to t
 would lay out the whole screen.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from re import Pattern
 from typing import Any, ClassVar, NamedTuple
 
@@ -25,27 +24,15 @@ from textual.style import Style
 from textual.visual import Visual
 from textual.widgets import Footer, Static
 
-from evalconf.core.result import Grade
-from evalconf.core.steps import Step
 from evalconf.core.transcript import (
     MARGIN,
-    Tone,
-    has_conversation,
-    transcript_entries,
-    transcript_lines,
 )
 
 from .text import (
     ACCENT,
-    BAD,
-    GOOD,
-    LONGEST_SHOWN,
-    MUTED,
-    WARN,
     Piece,
     clip,
     fit_width,
-    join,
     line,
     literal,
 )
@@ -55,16 +42,6 @@ _TWO_COLUMNS_FROM = 110  # the width at which a reader puts columns side by side
 
 DrawRow = Callable[[int], Content]
 _STRIPS_KEPT = 1000
-
-_MOST_LINES = 2000
-_STYLES: dict[Tone, str] = {
-    "plain": "",
-    "muted": MUTED,
-    "user": f"bold {WARN}",
-    "assistant": f"bold {GOOD}",
-    "tool": ACCENT,
-    "bad": f"bold {BAD}",
-}
 
 
 class Line(Static):
@@ -453,28 +430,3 @@ class Rows(ScrollView, can_focus=True):
 
 def conversation_panel() -> TextPanel:
     return TextPanel("conversation", "Conversation", hang=MARGIN)
-
-
-def conversation_text(
-    steps: Sequence[Step],
-    grades: Mapping[str, Grade] | None = None,
-    *,
-    folded: bool = True,
-    start: int = 0,
-) -> Content:
-    """The steps as a transcript. It is empty if they hold neither a message nor a call."""
-    drawn = (
-        transcript_lines(transcript_entries(steps, grades)[start:], folded=folded)
-        if has_conversation(steps)
-        else ()
-    )
-    # Each line is cut alone, so that one long result does not hide the steps after it.
-    rows = (line(*(literal(_cut(t), _STYLES[tone]) for t, tone in one)) for one in drawn)
-    shown = list(islice(rows, _MOST_LINES))
-    more = literal("… and more, which `evalconf show --case ID --full` prints", MUTED)
-    return join([*shown, more if next(rows, None) else ""], "\n")
-
-
-def _cut(text: str) -> str:
-    more = len(text) - LONGEST_SHOWN
-    return f"{text[:LONGEST_SHOWN]}… and {more:,} more characters" if more > 0 else text

@@ -4,13 +4,22 @@ A feature says once what it has to tell, as a list of blocks. The terminal, the 
 HTML each lay that list out. Blocks hold plain text, and each renderer escapes it for its medium.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil, floor
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-Tone = Literal["plain", "muted", "strong", "pass", "fail", "error", "na", "better", "worse"]
+from evalconf.core.text import excerpt
+
+Tone = Literal[
+    "plain", "muted", "strong", "pass", "fail", "error", "na", "better", "worse",
+    "accent",  # a citation, a ref or a tool call
+    "offending",  # the part of an answer that a check objects to
+    "user", "assistant", "objection",  # in a conversation
+]  # fmt: skip
+
+_FOLDED_WIDTH = 100
 
 # A sign goes with each colour, so that no meaning rests on colour alone.
 SIGNS = {"pass": "✓", "fail": "✗", "error": "!", "na": "–", "better": "▲", "worse": "▼"}
@@ -165,6 +174,65 @@ class NextStep(Struct, frozen=True):
 
 
 Block = Headline | Heading | Paragraph | Table | Facts | Cases | Chart | Listing | Fold | NextStep
+
+
+class Lines(Struct, frozen=True):
+    """Text that keeps its line breaks, such as an answer."""
+
+    phrases: Sequence[Phrase]
+
+
+class StepEntry(NamedTuple):
+    """One step, in words."""
+
+    number: int  # from 1, as reasons count
+    who: str  # a message's role, `call` or `search`
+    text: str
+    detail: str = ""  # what may be folded: a result, passages or a system prompt
+    is_error: bool = False
+    objections: tuple[str, ...] = ()  # of the graders that failed on this step
+    figures: str = ""  # of the application's own model call that gave it
+
+    @property
+    def is_long(self) -> bool:
+        return len(self.detail) > _FOLDED_WIDTH
+
+    @property
+    def gist(self) -> str:
+        return excerpt(self.detail[: 10 * _FOLDED_WIDTH], _FOLDED_WIDTH)
+
+
+class Steps(Struct, frozen=True):
+    """A conversation. `parts_at` is the number of the step at which another run differs."""
+
+    entries: Sequence[StepEntry]
+    parts_at: int = 0
+
+
+class Record(Struct, frozen=True):
+    """A case's fields. They are shown as JSON, except in the TUI, which has less room."""
+
+    fields: Mapping[str, Any]
+
+
+class Section(Struct, frozen=True):
+    """One part of a case that is shown in full. The TUI puts it into the panel of its `name`."""
+
+    name: str
+    title: str
+    body: Lines | Steps | Record
+    remark: str = ""  # beside the title
+    is_aside: bool = False  # a page hides it until it is asked for
+
+    @property
+    def is_empty(self) -> bool:
+        match self.body:
+            case Lines(phrases):
+                return not phrases
+            case Steps(entries):
+                return not entries
+            case Record(fields):
+                return not fields
 
 
 def classify_diff_line(line: str) -> Tone:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import zip_longest
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
+from evalconf.core.blocks import Phrase, StepEntry, Tone, join_phrases
 from evalconf.core.case import Fields, without_pictures
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_text
@@ -17,35 +18,11 @@ from evalconf.core.result import Grade, Result
 from evalconf.core.steps import Message, Retrieval, Step, ToolCall
 from evalconf.core.text import excerpt, money, plural
 
-Tone = Literal["plain", "muted", "user", "assistant", "tool", "bad"]
-TranscriptLine = list[tuple[str, Tone]]
-
 MARGIN = 14  # the columns of a line that hold a step's number and who acts
 # How the first line of any step starts, and of one that a grader failed on.
 ANY_STEP = re.compile(r" {0,2}✗?\d+ (user|assistant|call|search|system|tool)\b")
 MARKED_STEP = re.compile(r" ?✗\d")
-_FOLDED_WIDTH = 100
-_TONES: dict[str, Tone] = {"user": "user", "assistant": "assistant", "call": "tool"}
-
-
-class Entry(NamedTuple):
-    """One step, in words."""
-
-    number: int  # from 1, as reasons count
-    who: str  # a message's role, `call` or `search`
-    text: str
-    detail: str = ""  # what may be folded: a result, passages or a system prompt
-    is_error: bool = False
-    objections: tuple[str, ...] = ()  # of the graders that failed on this step
-    figures: str = ""  # of the application's own model call that gave it
-
-    @property
-    def is_long(self) -> bool:
-        return len(self.detail) > _FOLDED_WIDTH
-
-    @property
-    def gist(self) -> str:
-        return excerpt(self.detail[: 10 * _FOLDED_WIDTH], _FOLDED_WIDTH)
+_TONES: dict[str, Tone] = {"user": "user", "assistant": "assistant", "call": "accent"}
 
 
 def has_conversation(steps: Sequence[Step]) -> bool:
@@ -89,7 +66,7 @@ def value_text(value: Any) -> str:
 
 def transcript_entries(
     steps: Sequence[Step], grades: Mapping[str, Grade] | None = None
-) -> list[Entry]:
+) -> list[StepEntry]:
     """Each step in words, with the reasons of the graders that failed on it."""
     objections: dict[int, tuple[str, ...]] = {}
     for name, grade in (grades or {}).items():
@@ -114,51 +91,56 @@ def _figures(step: Step) -> str:
     return " · ".join(parts)
 
 
-def _entry(number: int, step: Step) -> Entry:
+def _entry(number: int, step: Step) -> StepEntry:
     if isinstance(step, ToolCall):
         result = step.result if isinstance(step.result, str) else value_text(step.result)
         detail = "" if step.result is None else result or '""'
-        return Entry(
+        return StepEntry(
             number=number, who="call", text=call_text(step), detail=detail, is_error=step.error
         )
     if isinstance(step, Retrieval):
         found = "\n".join(f"[{one.ref}] {one.text}" for one in step.passages)
-        return Entry(number, "search", step.query or plural(len(step.passages), "passage"), found)
+        return StepEntry(
+            number, "search", step.query or plural(len(step.passages), "passage"), found
+        )
     if step.role in ("system", "tool"):
-        return Entry(number, step.role, "", step.text)
-    return Entry(number, step.role, step.text)
+        return StepEntry(number, step.role, "", step.text)
+    return StepEntry(number, step.role, step.text)
 
 
-def transcript_lines(shown: Sequence[Entry], *, folded: bool = True) -> Iterator[TranscriptLine]:
+def transcript_lines(shown: Sequence[StepEntry], *, folded: bool = True) -> Iterator[list[Phrase]]:
     """The entries as lines for a terminal.
 
     Each line's first piece is its margin, so that wrapped text can hang from it.
     """
     for entry in shown:
-        tone = "bad" if entry.objections else _TONES.get(entry.who, "muted")
+        tone: Tone = "objection" if entry.objections else _TONES.get(entry.who, "muted")
         number = f"✗{entry.number}" if entry.objections else str(entry.number)
-        margin: tuple[str, Tone] = (f"{number:>3} {entry.who}"[: MARGIN - 1].ljust(MARGIN), tone)
+        margin = Phrase(f"{number:>3} {entry.who}"[: MARGIN - 1].ljust(MARGIN), tone)
         for line in list(_body(entry, folded)) or [[]]:
             yield [margin, *line]
-            margin = (" " * MARGIN, "plain")
+            margin = Phrase(" " * MARGIN)
 
 
-def _body(entry: Entry, folded: bool) -> Iterator[TranscriptLine]:
-    tone: Tone = "tool" if entry.who == "call" else "plain"
-    yield from ([(text, tone)] for text in entry.text.splitlines() if text.strip())
+def _body(entry: StepEntry, folded: bool) -> Iterator[list[Phrase]]:
+    tone: Tone = "accent" if entry.who == "call" else "plain"
+    yield from ([Phrase(text, tone)] for text in entry.text.splitlines() if text.strip())
     lead = "→ " if entry.text and entry.detail else ""
     if entry.is_error:
         lead = "→ error: "
-    tone = "bad" if entry.is_error else "muted"
+    tone = "objection" if entry.is_error else "muted"
     if folded and entry.is_long:
-        yield [(f"{lead}{entry.gist}", tone), (f" ({len(entry.detail):,} characters)", "muted")]
+        yield [
+            Phrase(f"{lead}{entry.gist}", tone),
+            Phrase(f" ({len(entry.detail):,} characters)", "muted"),
+        ]
     else:
         for text in f"{lead}{entry.detail}".splitlines():
-            yield [(text, tone)]
+            yield [Phrase(text, tone)]
     if entry.figures:
-        yield [(entry.figures, "muted")]
+        yield [Phrase(entry.figures, "muted")]
     for objection in entry.objections:
-        yield [(f"✗ {objection}", "bad")]
+        yield [Phrase(f"✗ {objection}", "objection")]
 
 
 def transcript(steps: Sequence[Step]) -> str:
@@ -169,16 +151,16 @@ def transcript(steps: Sequence[Step]) -> str:
     entries = [_entry(number, step) for number, step in enumerate(steps, 1)]
     drawn = transcript_lines(entries, folded=False)
     return "\n".join(
-        (f"{margin.strip()}: " if margin.strip() else "    ") + "".join(text for text, _ in rest)
-        for (margin, _), *rest in drawn
+        (f"{margin.text.strip()}: " if margin.text.strip() else "    ") + join_phrases(rest)
+        for margin, *rest in drawn
     )
 
 
 class Divergence(NamedTuple):
     """Where two paths first differ: the entry of each side, or None where that side has ended."""
 
-    before: Entry | None
-    after: Entry | None
+    before: StepEntry | None
+    after: StepEntry | None
 
     def __str__(self) -> str:
         sides = [one for one in self if one]
@@ -187,7 +169,7 @@ class Divergence(NamedTuple):
         return f"before, {before}; after, {after}"
 
 
-def _told(entry: Entry | None, with_result: bool) -> str:
+def _told(entry: StepEntry | None, with_result: bool) -> str:
     if entry is None:
         return "nothing more"
     said = excerpt(entry.text, 100) if entry.who == "call" else f"'{excerpt(entry.text, 60)}'"

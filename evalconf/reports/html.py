@@ -11,22 +11,28 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 from msgspec import Struct
 
-from evalconf.core.blocks import SIGNS, Block, classify_diff_line, join_phrases, split_phrases
+from evalconf.core.blocks import (
+    SIGNS,
+    Block,
+    Section,
+    classify_diff_line,
+    join_phrases,
+    split_phrases,
+)
 from evalconf.core.case import gist_of
+from evalconf.core.json_files import json_page
 from evalconf.core.result import Result
+from evalconf.core.run import Run
 from evalconf.core.text import printable
 from evalconf.core.transcript import (
-    Divergence,
     find_divergence,
-    has_conversation,
-    transcript_entries,
 )
 from evalconf.project.loading import Project
-from evalconf.reports import run as of_run
+from evalconf.reports.case import CaseSections, describe_question
 from evalconf.reports.ranking import describe_ranking, plot_of
-from evalconf.reports.run import MissedPassages
+from evalconf.reports.run import cause_of, first_reason, standing_word
 from evalconf.reports.summary import describe_report
-from evalconf.reports.tables import Slices, with_score
+from evalconf.reports.tables import Slices
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.compare.ranking import Ranking
 from evalconf.store.results import Results
@@ -36,14 +42,19 @@ _CASES_ON_TOP = 3  # of each kind. The list below them has the rest.
 _MOST_ROWS = 200
 
 
-class _Case(Struct, frozen=True):
-    now: Result
-    before: Result | None
-    change: str
+class _Case(Struct, frozen=True, kw_only=True):
+    """An entry of the page's list of cases, which opens to show the case in full."""
 
-    @property
-    def parting(self) -> Divergence | None:
-        return find_divergence(self.before, self.now) if self.before else None
+    id: str
+    outcome: str
+    question: str
+    reason: str
+    tags: list[str]  # the filter goes by these, and by the checks that `failed`
+    failed: list[str]
+    parting: str  # where the steps of the two runs first differ
+    above: list[Section]
+    sides: dict[str, list[Section]]  # by title
+    below: list[Section]
 
 
 def render_page(title: str, blocks: Iterable[Block]) -> str:
@@ -82,13 +93,7 @@ def render_html(
         ranking_leads=ranking_leads,
         run=run,
         is_compared=comparison is not None,
-        cases=list(_cases(results, comparison)),
-        missed=MissedPassages(project).passages,
-        of_run=of_run,
-        gist_of=gist_of,
-        with_score=with_score,
-        entries=transcript_entries,
-        has_conversation=has_conversation,
+        cases=list(_list_cases(CaseSections(project), results, comparison)),
     )
 
 
@@ -106,6 +111,7 @@ def _fill(template: str, script: str = "", **values: Any) -> str:
         split_phrases=split_phrases,
         join_phrases=join_phrases,
         classify_diff_line=classify_diff_line,
+        json_page=json_page,
     )
     return environment.get_template(template).render(
         style=Markup(_asset("page.css")),
@@ -123,7 +129,9 @@ def _printable(value: Any) -> Any:
     return printable(value) if type(value) is str else value
 
 
-def _cases(results: Results, comparison: Comparison | None) -> Iterator[_Case]:
+def _list_cases(
+    sections: CaseSections, results: Results, comparison: Comparison | None
+) -> Iterator[_Case]:
     """The cases that changed, then the most urgent."""
     changes: dict[str, str] = {}
     if comparison:
@@ -132,5 +140,29 @@ def _cases(results: Results, comparison: Comparison | None) -> Iterator[_Case]:
     others = results.ids(order="standing", limit=MOST_CASES)
     for case_id in islice(dict.fromkeys(chain(changes, others)), MOST_CASES):
         if now := results.get(case_id):
-            before = comparison and results.of_run(comparison.before).get(case_id)
-            yield _Case(now, before or None, changes.get(case_id, ""))
+            earlier = None
+            if comparison and (before := results.of_run(comparison.before).get(case_id)):
+                earlier = comparison.before, before
+            yield _describe_case(sections, results.run, now, earlier, changes.get(case_id, ""))
+
+
+def _describe_case(
+    sections: CaseSections, run: Run, now: Result, earlier: tuple[Run, Result] | None, change: str
+) -> _Case:
+    parting = find_divergence(earlier[1], now) if earlier else None
+    old_step, new_step = (entry.number if entry else 0 for entry in parting or (None, None))
+    sides = {"Before": sections.describe_outcome(*earlier, old_step)} if earlier else {}
+    sides["After" if earlier else ""] = sections.describe_outcome(run, now, new_step)
+    tags = [change, standing_word(now), cause_of(now.grades), "flaky" if now.flaky else ""]
+    return _Case(
+        id=now.case.id,
+        outcome=now.outcome,
+        question=gist_of(now.case),
+        reason=first_reason(now),
+        tags=list(dict.fromkeys(filter(None, tags))),
+        failed=[name for name, grade in now.grades.items() if grade.outcome == "fail"],
+        parting=str(parting) if parting else "",
+        above=describe_question(now),
+        sides=sides,
+        below=sections.describe_inputs(now),
+    )

@@ -1,28 +1,17 @@
-"""Words for the parts of a run and of a result: marks, facts, reasons and questions.
-
-Cases as entries of a report: what was asked, what was expected, and what was answered.
-"""
+"""Words for a run and its results: marks, facts, reasons, and each case as an entry of a list."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-import orjson
 from msgspec.structs import replace
 
-from evalconf.checks.grounding import Quote
 from evalconf.core.blocks import CaseEntry, Cases
 from evalconf.core.case import Case, gist_of, without_pictures
-from evalconf.core.errors import EvalconfError
 from evalconf.core.fields import as_text
-from evalconf.core.json_files import json_page
 from evalconf.core.output import Spending
 from evalconf.core.result import Grades, Result, Standing, blame_of
 from evalconf.core.run import Run, Trust, Unmeasured
-from evalconf.core.steps import Passage
 from evalconf.core.tally import Counts
 from evalconf.core.text import excerpt, money, plural, quoted, some_of
-from evalconf.core.transcript import shown_inputs
-from evalconf.project.fixtures import ChunkFinder, load_fixture
-from evalconf.project.loading import Project
 from evalconf.project.pins import pin_text
 from evalconf.runs.clusters import counts_of, pass_k_of
 from evalconf.runs.compare.twins import injection_result
@@ -40,8 +29,6 @@ _MODES_LISTED = 2
 _REPEATS_LISTED = 8
 _FLAKY_LISTED = 20
 
-_CHUNKS_SHOWN = 5  # of one ref, which may be a whole document
-
 FAILING = [standing for standing in Standing if standing <= Standing.ERROR]
 
 _QUESTION_LENGTH = 120
@@ -49,8 +36,6 @@ _TEXT_LENGTH = 300
 _LEAD = 30  # characters that are kept before the offending part of a long answer
 _MOST_GROUPED = 1_000  # a summary reads no more cases than this to find those that are alike
 _PASSAGE_FIELDS = ("refs", "quote")  # they say what the search should find, not the answer
-
-# What people call the thing that is asked, the likeliest first. Stored cases keep no key order.
 
 
 def marks_of(run: Run) -> list[str]:
@@ -202,19 +187,6 @@ def missing_output(result: Result) -> str:
     return result.failure or "A baseline file keeps no outputs."
 
 
-def input_text(result: Result) -> str:
-    """The case's fields as a page of JSON."""
-    return json_page(shown_inputs(orjson.loads(result.case.json or b"{}"), result.output))
-
-
-def prompt_text(result: Result) -> str:
-    """The prompt that was sent, message by message."""
-    prompt = orjson.loads(result.worst.prompt or b"null")
-    if not isinstance(prompt, list) or not all(isinstance(m, dict) and "role" in m for m in prompt):
-        return json_page(prompt)
-    return "\n".join(f"--- {m['role']}\n{as_text(m.get('content'))}" for m in prompt)
-
-
 def _count_causes(run: Run) -> Iterator[tuple[str, str]]:
     causes, failing = run.tally.causes, run.tally.counts["fail"]
     if any(causes.values()) and failing:
@@ -228,45 +200,6 @@ def cause_of(grades: Grades) -> str:
     """`docs`, `search` or `answer`, or nothing where no check can tell."""
     blame = blame_of(grades)
     return blame.cause if blame else ""
-
-
-class MissedPassages:
-    """Looks up the passages that a search missed. It reads each fixture once."""
-
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._shelves: dict[str, ChunkFinder | None] = {}
-
-    def passages(self, grades: Grades) -> list[Passage]:
-        """The missed passages of one case. One that has no text to show says why."""
-        if not (blame := blame_of(grades)) or not blame.missed:
-            return []
-        if not blame.fixture:
-            return [
-                Passage(ref, "(the case has no fixture to show it from)") for ref in blame.missed
-            ]
-        if not (shelf := self._shelf(blame.fixture)):
-            return [
-                Passage(ref, f"(no fixture {blame.fixture} to show it from)")
-                for ref in blame.missed
-            ]
-        found = []
-        for ref in blame.missed:
-            chunks = shelf.chunks(Quote(ref) if blame.by_text else ref)
-            found += [Passage(chunk.ref, chunk.text) for chunk in chunks[:_CHUNKS_SHOWN]]
-            if not chunks:
-                found.append(Passage(ref, f"(not in {blame.fixture})"))
-            elif more := chunks[_CHUNKS_SHOWN:]:
-                found.append(Passage(ref, f"(and {plural(len(more), 'more passage')})"))
-        return found
-
-    def _shelf(self, name: str) -> ChunkFinder | None:
-        if name not in self._shelves:
-            try:
-                self._shelves[name] = ChunkFinder(load_fixture(self._project, name))
-            except EvalconfError:  # it was deleted, or is a snapshot that the gate ran on
-                self._shelves[name] = None
-        return self._shelves[name]
 
 
 def calls_saved(run: Run) -> int:

@@ -39,7 +39,8 @@ def test_html_keeps_text_as_text_and_loads_nothing(report):
     page = LexborHTMLParser(report("html"))
     assert len(page.css("script")) == 1
     assert not page.css("[src], [href]")
-    assert [output.text() for output in page.css(".sides")[0].css("pre")] == ["ok", SHOWN]
+    outputs = page.css(".sides")[0].css('[data-part="output"] pre')
+    assert [output.text() for output in outputs] == ["ok", SHOWN]
     assert len(page.css("svg")) == 8
 
 
@@ -89,3 +90,17 @@ def test_a_run_appends_to_the_job_summary(evals, workspace, monkeypatch):
     evals.run()
     assert workspace.read("summary.md").startswith("Earlier step\n")
     assert "No case changed against the baseline" in workspace.read("summary.md")
+
+
+def test_the_page_and_the_terminal_show_the_same_parts_of_a_case(evals):
+    checks = {"cites": {"type": "citations_resolve"}}
+    case = {"question": "Why?", "text": "\nSo\r\n[doc:a#b]", "note": "<b>old</b>"}
+    evals.setup([case], checks=checks).run(code=1)
+    page = LexborHTMLParser(evals.cli("report", "--format", "html").stdout)
+    parts = {one.attrs["data-part"]: one.css_first("pre") for one in page.css("[data-part]")}
+    assert list(parts) == ["question", "output", "checks", "note", "input"]
+    assert parts["output"].text() == "\nSo\n[doc:a#b]"
+    assert parts["output"].css_first(".offending").text() == "[doc:a#b]"
+    assert parts["note"].text() == "<b>old</b>"
+    shown = evals.cli("show", "--case", "c0").text
+    assert all(" ".join(part.text().split()) in shown for part in parts.values())

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from evalconf.cli.tui.case import OFFENDING
+from evalconf.cli.tui.text import OFFENDING
 from support.evals import HAS_OK, PYTHON_JUDGE
 from support.tui import SMALL, driven, opened
 

@@ -18,7 +18,7 @@ LOGGED = {"t": {"messages": "log"}}
 
 def test_a_logged_conversation_is_graded_by_its_last_text_and_drawn(evals):
     evals.setup([{"log": CONVERSATION}], targets=LOGGED).run()
-    shown = evals.cli("show", "--case", "c0").text.partition(" steps ")[2]
+    shown = evals.cli("show", "--case", "c0").text.partition(" Conversation ")[2]
     assert '2 call cancel(booking="B-7") → seat seat' in shown
     assert "(507 characters) 3 assistant It is ok." in shown
     assert "THE-END" not in shown

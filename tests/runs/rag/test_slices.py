@@ -70,10 +70,9 @@ def test_a_list_shows_input_and_cause_and_a_case_what_was_missed(rag):
     evals.run(code=1)
     listed = evals.cli("show", "--failed").text
     assert "✗ missed What does help with" in listed and "the search missed help#phone" in listed
-    assert (
-        "missed [help#phone] The hotline opens at 8." in evals.cli("show", "--case", "missed").text
-    )
-    assert "[travel#bus] (not in docs@" in evals.cli("show", "--case", "absent").text
+    missed = "Missed by the search help#phone The hotline opens at 8."
+    assert missed in evals.cli("show", "--case", "missed").text
+    assert "travel#bus (not in docs@" in evals.cli("show", "--case", "absent").text
 
 
 def test_reports_give_slices_causes_and_the_missed_passage(rag):
@@ -88,7 +87,9 @@ def test_reports_give_slices_causes_and_the_missed_passage(rag):
     ]
     (case,) = page.css('[data-kind~="search"]')
     assert "What does help with a seat cost?" in case.css_first("summary").text()
-    assert "Missed by the searchhelp#phone The hotline opens at 8." in case.text()
+    assert (
+        case.css_first('[data-part="missed"] pre').text() == "help#phone\nThe hotline opens at 8."
+    )
     assert "By expect.says, worst first" in evals.cli("report", "--by", "expect.says").text
     assert ',"docs"' in evals.cli("report", "--format", "csv").text
     evals.cli("report", "--by", "expect.says", "--format", "csv", code=2)
