@@ -147,6 +147,8 @@ def _describe_probe(found: Probe, judge: str | None, added: int) -> Iterator[Blo
         yield NextStep("Mend those cases, then see again with `evalconf cases probe`.")
     elif found.undecided and not found.judges:
         yield NextStep("If that check needs a model, run `evalconf cases probe --judges`.")
+    elif any(count.missed for count in found.spoilers.values()):
+        yield NextStep("Add what would catch the rest, then see again with `evalconf cases probe`.")
 
 
 def _headline(found: Probe) -> Headline:
@@ -157,7 +159,13 @@ def _headline(found: Probe) -> Headline:
     if found.undecided:
         unknown = f"{len(found.undecided):,} of {cases}"
         return Headline(f"For {unknown}, it is not known if a refusal would pass.", "error")
-    return Headline(f"Each of {cases} would fail on an empty answer and on a refusal.", "pass")
+    tried = sum(count.n for count in found.spoilers.values())
+    if missed := sum(len(count.missed) for count in found.spoilers.values()):
+        through = f"{missed:,} of {plural(tried, 'wrong answer')} got through"
+        return Headline(f"{through}, but no case passes on an empty answer or a refusal.", "error")
+    is_whole = not any(count.undecided for count in found.spoilers.values())
+    caught = f"The suite caught all {tried:,} wrong answers to {cases}."
+    return Headline(caught, "pass" if is_whole else "error")
 
 
 def _blind_entry(blind: BlindCase) -> CaseEntry:

@@ -12,6 +12,7 @@ from evalconf.core.files import shown_path
 from evalconf.core.json_files import json_page
 from evalconf.core.text import plural
 from evalconf.project.git_merge import lock_project
+from evalconf.project.lock import FIXTURES, list_old_fixtures
 from evalconf.project.settings import json_schema
 
 from .. import console
@@ -175,4 +176,6 @@ def lock(check: bool, bump: bool, ids: bool, as_json: bool) -> None:
     if created or not moves:
         return console.say(f"Wrote {name}" if created else f"{name} is up to date")
     console.say("\n  ".join([f"Updated {name}", *done.moves_in_words]))
+    if any(move.path[0] == FIXTURES for move in moves) and (old := list_old_fixtures(project)):
+        console.note(f"`evalconf runs prune` removes {plural(len(old), 'old fixture')}.")
     return console.note("Commit it with your change. `evalconf run` shows the effect.")

@@ -18,7 +18,7 @@ from evalconf.core.errors import EvalconfError, StateError
 from evalconf.core.files import shown_path, write_atomically
 from evalconf.core.json_files import json_line
 from evalconf.core.output import Spending
-from evalconf.core.result import Standing
+from evalconf.core.result import Standing, group_errors
 from evalconf.core.run import CallOptions, Run, Selection
 from evalconf.core.text import money, plural, some_of
 from evalconf.project.loading import Project
@@ -383,10 +383,15 @@ def batch_progress() -> Iterator[tuple[OnStart, OnProgress]]:
 
 
 def warn_of_errors(archive: Archive, run: Run) -> None:
-    """Name a run's first error, where no summary of it is printed."""
-    for first in archive.results(run).read([Standing.ERROR], limit=1):
+    """Name the causes of a run's errors, where no summary of it is printed."""
+    results = archive.results(run)
+    groups = group_errors(results.briefs([Standing.ERROR], "standing"))
+    firsts = filter(None, (results.get(ids[0]) for ids in groups[:_MOST_FAILURES]))
+    if causes := [f"{one.case.id}: {first_reason(one)}" for one in firsts]:
+        if more := len(groups) - len(causes):
+            causes.append(f"and {plural(more, 'other cause')}")
         of = f"{run.scope.variant}: " if run.scope.overrides else ""
-        console.warn(f"{of}{verdict_of(run).words}; {first.case.id}: {first_reason(first)}")
+        console.warn(f"{of}{verdict_of(run).words}; {'; '.join(causes)}")
 
 
 def print_runs(archive: Archive, ran: BatchResult) -> None:

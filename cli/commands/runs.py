@@ -161,13 +161,16 @@ def merge(shards: tuple[str, ...], as_json: bool) -> None:
     "--older-than", type=click.FloatRange(0, 36_500), metavar="DAYS", help="Keep all younger runs."
 )
 @click.option("--cache", is_flag=True, help="Also empty the cache of responses.")
-@click.option("--dry-run", is_flag=True, help="Name the runs, and delete nothing.")
+@click.option("--dry-run", is_flag=True, help="Name what would go, and delete nothing.")
 @json_option
 @config_option
 def prune_(
     keep: int | None, older_than: float | None, cache: bool, dry_run: bool, as_json: bool
 ) -> None:
     """Delete old runs and free their space. A baseline's run is kept, and so is the trend.
+
+    It also removes the fixtures that earlier locks froze, unless a suite, case or baseline names
+    them. One that git does not have is moved beside the store.
 
     \b
     Example:
@@ -176,14 +179,22 @@ def prune_(
     if keep is None:
         keep = 20 if older_than is None else 1
     with Archive(current_project()) as archive:
-        runs, freed = prune_runs(archive, keep, older_than or 0, cache=cache, dry_run=dry_run)
-    ids, count = [run.id for run in runs], plural(len(runs), "run")
+        pruned = prune_runs(archive, keep, older_than or 0, cache=cache, dry_run=dry_run)
+    ids, files = [run.id for run in pruned.runs], list(map(shown_path, pruned.fixtures))
+    count, fixtures = plural(len(ids), "run"), plural(len(files), "old fixture")
     if as_json:
-        console.print_json({"deleted": ids, "freed_bytes": freed, "dry_run": dry_run})
-    elif dry_run:
+        body = {"deleted": ids, "fixtures": files, "freed_bytes": pruned.freed_bytes}
+        return console.print_json(body | {"dry_run": dry_run})
+    if dry_run:
         console.say(f"Would delete {count}", *(f"\n  {run_id}" for run_id in ids))
     else:
-        console.say(f"Deleted {count}, and freed {freed / MIB:,.1f} MiB.")
+        console.say(f"Deleted {count}, and freed {pruned.freed_bytes / MIB:,.1f} MiB.")
+    if files:
+        removed = "Would remove" if dry_run else "Removed"
+        console.say(f"{removed} {fixtures}", *(f"\n  {file}" for file in files))
+    if pruned.set_aside and not dry_run:
+        console.say(f"What git does not have is kept in {shown_path(pruned.set_aside)}.")
+    return None
 
 
 @click.group("baseline")

@@ -12,25 +12,37 @@ from typing import Any
 
 import orjson
 
+from evalconf.calls.budget import BudgetSpentError
+from evalconf.calls.caller import Account
 from evalconf.calls.chat import ChatModel
 from evalconf.calls.errors import CallError
 from evalconf.calls.litellm import Gateway
-from evalconf.calls.prices import estimate_tokens
+from evalconf.calls.prices import cost_of, estimate_tokens, price_of
 from evalconf.calls.providers import resolve_address
 from evalconf.calls.request import Request
 from evalconf.calls.retry import Retrier, Throttle
+from evalconf.core.errors import InputError
 from evalconf.core.hashing import canonical_json
 from evalconf.core.output import Response
 from evalconf.core.secrets import safe_message
 from evalconf.core.settings import ModelEntry
+from evalconf.core.text import money, plural
 
 CONCURRENCY = 4
+_MARGIN = 1.5  # on an estimate, since most languages take more tokens than English does
 
 
 class Embedder:
-    """Calls the model `name` at the endpoint of an entry of `models`."""
+    """Calls the model `name` at the endpoint of an entry of `models`.
 
-    def __init__(self, entry: ModelEntry, name: str, params: dict[str, Any]) -> None:
+    With an `account`, its calls count in that run's cost and budget. They are made before the
+    run's other calls, so none of the budget is set aside meanwhile.
+    """
+
+    def __init__(
+        self, entry: ModelEntry, name: str, params: dict[str, Any], account: Account | None = None
+    ) -> None:
+        self._entry, self._account = entry, account
         model, address = entry.settings, resolve_address(entry)
         self._connect = cache(partial(Gateway, name, model, address))
         self._params = params
@@ -50,11 +62,28 @@ class Embedder:
 
     def embed(self, batches: Sequence[Sequence[str]]) -> list[bytes]:
         """A vector of 32-bit floats for each text. Each batch is one request."""
+        self.require_budget([text for batch in batches for text in batch])
         self._connect()  # outside of the calls' time limit
         try:
             return self._thread.submit(self._loop.run, self._all(batches)).result()
         except CallError as error:
             raise self._retrier.stop(error) from None
+
+    def require_budget(self, texts: Sequence[str]) -> None:
+        """Raise unless what is left of the budget would cover these texts."""
+        if not (budget := self._account and self._account.services.budget):
+            return
+        if (cost := estimate_embedding(self._entry, texts)[1]) is None:
+            raise InputError(
+                f"--budget cannot be kept, because the price of '{self._entry.name}' is unknown",
+                hint=f"add a price at {self._entry.place}",
+            )
+        if budget.spent + _MARGIN * cost > budget.dollars:
+            raise BudgetSpentError(
+                f"the budget of ${budget.dollars:g} would not cover embedding "
+                f"{plural(len(texts), 'text')} for the search, at up to {money(_MARGIN * cost)}",
+                hint="raise --budget; a text is embedded once, and then cached",
+            )
 
     def close(self) -> None:
         self._thread.submit(self._loop.close)
@@ -66,18 +95,30 @@ class Embedder:
 
     async def _one(self, texts: Sequence[str]) -> list[bytes]:
         vectors: list[bytes] = []
+        tokens = estimate_tokens("".join(texts).encode())
 
         async def send() -> Response:
             # litellm's blocking client is safe to share among the threads of a server.
-            vectors[:] = await asyncio.to_thread(self._call, texts)
+            reply = await asyncio.to_thread(self._connect().embed, list(texts), self._params)
+            self._pay(getattr(reply.usage, "prompt_tokens", None) or tokens)
+            vectors[:] = (vector.tobytes() for vector in vectors_of(reply, len(texts)))
             return Response("")
 
-        await self._retrier.call(send, estimate_tokens("".join(texts).encode()))
+        await self._retrier.call(send, tokens)
         return vectors
 
-    def _call(self, texts: Sequence[str]) -> list[bytes]:
-        reply = self._connect().embed(list(texts), self._params)
-        return [vector.tobytes() for vector in vectors_of(reply, len(texts))]
+    def _pay(self, tokens: int) -> None:
+        if account := self._account:
+            cost = cost_of(price_of(self._entry.settings), tokens, 0)
+            account.spending.count(Response("", tokens_in=tokens, cost=cost), None)
+            if budget := account.services.budget:
+                budget.charge(self._entry.name, cost or 0)
+
+
+def estimate_embedding(entry: ModelEntry, texts: Sequence[str]) -> tuple[int, float | None]:
+    """The tokens and the cost of embedding these texts."""
+    tokens = sum(estimate_tokens(text.encode()) for text in texts)
+    return tokens, cost_of(price_of(entry.settings), tokens, 0)
 
 
 def vectors_of(reply: Any, count: int) -> list["array[float]"]:

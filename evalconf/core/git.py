@@ -78,6 +78,12 @@ def is_tracked(root: Path, path: str) -> bool:
     return bool(run_git(root, "ls-files", "--", f":(literal){path}"))
 
 
+def is_committed(root: Path, path: str) -> bool:
+    """Whether the last commit has a file just as it is."""
+    found = run_git(root, "rev-parse", "--verify", "--quiet", f"HEAD:./{path}")
+    return bool(found) and not is_changed(root, "HEAD", path)
+
+
 def list_commits(root: Path, file: str) -> list[tuple[str, datetime]]:
     """The commits that changed a file on this branch, with their times, the oldest first.
 

@@ -60,11 +60,19 @@ def response_of(
 
 
 def _tell_the_answer(steps: Sequence[Step], text: str) -> bool:
-    """Messages that stop at the question are the prompt, and say nothing of what was done."""
+    """Messages that stop at the question, or at a call still to be run, do not tell all."""
     told = [step for step in steps if not isinstance(step, Retrieval)]
     said = (one.text for one in told if isinstance(one, Message) and one.role == "assistant")
     if not told or (isinstance(last := told[-1], Message) and last.role in ("user", "system")):
         return any(text in one for one in said)
+    if isinstance(last, ToolCall) and last.result is None and not last.error:
+        # The call itself may be the answer, as with a tool `final_answer`.
+        given = [
+            last.arguments,
+            *(last.arguments.values() if isinstance(last.arguments, dict) else ()),
+        ]
+        is_the_answer = parse_if_json(text) in given
+        return is_the_answer or not text or any(text in one or one in text for one in said)
     return True
 
 
@@ -99,6 +107,8 @@ def logged_output(output: Any, fields: Mapping[str, Any]) -> Output:
     if "steps" in fields and (lost := fields.get("unread")):  # a forbidden call may be among it
         raise UndecidedError(f"some of the trace could not be read: {as_text(lost)}")
     steps, unread = steps_if_any(fields, "steps")
+    # Logged steps need not hold results, so a call may well be the last.
+    ends_in_a_call = bool(steps) and isinstance(steps[-1], ToolCall)
     if not (steps or unread):
         steps, unread = steps_if_any(fields, "messages")
     # In a table, an empty cell is a missing value.
@@ -109,7 +119,7 @@ def logged_output(output: Any, fields: Mapping[str, Any]) -> Output:
         read.as_output().steps,
         reasoning=read.reasoning,
         exposed=read.exposed or "",
-        unreported=None if read.reported else _LOG_THEM,
+        unreported=None if read.reported or ends_in_a_call else _LOG_THEM,
         unread=unread or read.unread,
     )
 

@@ -1,7 +1,10 @@
 """A case's result in a run: its attempts, their grades, and what those add up to."""
 
+import re
+from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum
+from functools import lru_cache
 from math import fsum
 from typing import Final, Literal, NamedTuple
 
@@ -26,6 +29,8 @@ OUTCOMES: Final[tuple[Outcome, ...]] = ("pass", "fail", "error", "na")
 WORST_FIRST: Final[tuple[Outcome, ...]] = ("fail", "error", "pass", "na")
 
 Better = Literal["high", "low"]
+
+_WORDS_OF_A_KIND = 4  # with which similar errors begin
 
 
 class Blame(Struct, frozen=True, omit_defaults=True):
@@ -214,6 +219,30 @@ class Brief(NamedTuple):
     latency: float | None
     cost: float | None
     grades: Grades
+
+
+def group_errors(briefs: Iterable[Brief]) -> list[list[str]]:
+    """The ids of the cases with an error, by its cause. Unlike causes come before similar ones."""
+    groups: dict[tuple[str, ...], list[str]] = {}
+    for brief in briefs:
+        reasons = (grade.reason for grade in brief.grades.values() if grade.outcome == "error")
+        causes = tuple(dict.fromkeys(map(_without_numbers, reasons)))
+        if causes or brief.standing == Standing.ERROR or brief.outcome == "error":
+            groups.setdefault(causes, []).append(brief.case_id)
+    seen, turns = Counter[str](), {}
+    for causes in groups:
+        opening = " ".join(
+            re.sub(r"'.*?'|\".*?\"", "", " ".join(causes)).split()[:_WORDS_OF_A_KIND]
+        )
+        turns[causes] = seen[opening]
+        seen[opening] += 1
+    return [groups[causes] for causes in sorted(groups, key=turns.__getitem__)]
+
+
+@lru_cache(maxsize=256)
+def _without_numbers(reason: str) -> str:
+    """Ids, times and counts differ for one cause. An HTTP status is a cause."""
+    return re.sub(r"(?<!HTTP )(?<![\w.:/-])(?=[\w.:/-]*\d)[\w.:/-]+", "#", reason)
 
 
 class Scale(Struct, frozen=True, omit_defaults=True):

@@ -32,15 +32,46 @@ class _Dict(dict[str, Any]):
         return _printed(self)  # type: ignore[no-any-return]
 
 
+class _Null:
+    """A null, which is written as nothing, like an empty cell."""
+
+    def __str__(self) -> str:
+        return ""
+
+    def __bool__(self) -> bool:
+        return False
+
+    def __eq__(self, other: object) -> bool:
+        return other is None or other is self
+
+    def __hash__(self) -> int:
+        return hash(None)
+
+
+_NULL = _Null()
+
+
 def _printable(value: Any) -> Any:
+    if value is None:
+        return _NULL
     if isinstance(value, dict):
         return _Dict({key: _printable(inner) for key, inner in value.items()})
     return _List(map(_printable, value)) if isinstance(value, list) else value
 
 
 def _printed(value: Any) -> Any:
-    is_structure = isinstance(value, list | tuple | dict)
-    return json.dumps(value, ensure_ascii=False, default=str) if is_structure else value
+    if isinstance(value, list | tuple | dict):
+        return json.dumps(value, ensure_ascii=False, default=_as_json)
+    return "" if value is None else value
+
+
+def _as_json(value: Any) -> str | None:
+    return None if value is _NULL else str(value)
+
+
+def _null_as_json(value: Any) -> None:
+    if value is not _NULL:
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
 @cache
@@ -53,10 +84,15 @@ def _environment() -> "Environment":
             # `order.items` should be the case's field, not the dict's method.
             if isinstance(obj, dict) and attribute in obj:
                 return obj[attribute]
-            return super().getattr(obj, attribute)
+            return super().getattr(None if obj is _NULL else obj, attribute)
 
     made = FieldsFirst(undefined=StrictUndefined, autoescape=False, finalize=_printed)
-    made.policies["json.dumps_kwargs"] = {"sort_keys": True, "ensure_ascii": False}
+    made.policies["json.dumps_kwargs"] = {
+        "sort_keys": True,
+        "ensure_ascii": False,
+        "default": _null_as_json,
+    }
+    made.tests["none"] = lambda value: value is None or value is _NULL
     return made
 
 

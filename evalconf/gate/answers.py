@@ -6,7 +6,7 @@ from math import fsum
 from evalconf.core.case import NOT_OBEYED, gist_of
 from evalconf.core.errors import IncompleteError
 from evalconf.core.facts import flatten
-from evalconf.core.result import Result
+from evalconf.core.result import Result, group_errors
 from evalconf.core.run import Run
 from evalconf.core.secrets import Edit, secret_replacer
 from evalconf.core.steps import Passage
@@ -87,21 +87,25 @@ def check_answers(
 
 def _require_no_errors(collection: OpenCollection, trial: Trial) -> None:
     for run in (run for run in reversed(trial.runs) if not run.complete):
-        erred = (r for r in Results(collection.store, run).read() if r.has_errors)
+        results = Results(collection.store, run)
+        groups = group_errors(results.briefs(order="standing"))
+        details = [_describe_error(results, ids) for ids in groups[:_ERRORS_SHOWN]]
+        if more := len(groups) - len(details):
+            details.append(f"and {plural(more, 'other cause')}")
         raise IncompleteError(
             f"{run.tally.with_errors:,} of {plural(run.tally.done, 'case')} of {run.suite} had an "
             f"error on snapshot {run.scope.snapshot}, so nothing was promoted",
-            details=[
-                _describe_error(one) for one, _ in zip(erred, range(_ERRORS_SHOWN), strict=False)
-            ],
+            details=details,
             hint="run the command again; the calls that succeeded are cached",
             code="GATE_INCOMPLETE",
         )
 
 
-def _describe_error(result: Result) -> str:
+def _describe_error(results: Results, ids: list[str]) -> str:
+    result = results.get(ids[0])
+    assert result
     erred = (f"{n}: {g.reason}" for n, g in result.grades.items() if g.outcome == "error")
-    return f"{result.case.id}: {result.failure or next(erred, '')}"
+    return f"{some_of(ids, 3)}: {result.failure or next(erred, '')}"
 
 
 def _find_faults(

@@ -304,6 +304,7 @@ class Dataset:
         self.name = f"{suite}@{self.settings.tag}"
         self.unnamed: set[str] = set()  # ids that come from the content, and change with it
         self.fixtures: set[str] = set()
+        self.pictures: set[str] = set()  # the fields in which some case has one
         self.frozen: dict[str, str] = {}  # the fixture that each bare name has been replaced with
         self._original: Dataset | None = None
         self.sources: Counter[str] = Counter()  # how many cases name each `source`
@@ -418,6 +419,9 @@ class Dataset:
         self._entries[data["id"]] = (sha256(pinned).hexdigest(), file, record.line, len(json))
         if fixture := data.get("fixture", self.settings.fixture):
             self.fixtures.add(fixture)
+        if b'"data:image/' in json:
+            texts = ((name, value) for name, value in data.items() if isinstance(value, str))
+            self.pictures.update(name for name, text in texts if text.startswith("data:image/"))
         if source := data.get("source"):
             self.sources[as_text(source).strip()] += 1
         self.checks.update(data.get("checks", self.settings.checks))

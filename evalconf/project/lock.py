@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import orjson
 
+from evalconf.core.environment import run_git
 from evalconf.core.errors import EvalconfError, InputError, StateError, notify
 from evalconf.core.fields import lookup
 from evalconf.core.files import (
@@ -28,7 +29,7 @@ from evalconf.core.text import plural, some_of
 from evalconf.core.values import split_reference
 from evalconf.core.yaml_files import read_yaml
 from evalconf.project.cases import Dataset
-from evalconf.project.fixtures import freeze_docs, load_fixture, pages_between
+from evalconf.project.fixtures import committed_fixtures, freeze_docs, load_fixture, pages_between
 from evalconf.project.loading import Project, load_project
 from evalconf.project.pins import (
     Move,
@@ -56,6 +57,7 @@ FIXTURES = "fixtures"  # the section that says what each fixture without a hash 
 
 # What the pins that are hashes stand for, by the last part of their path.
 _HASHED = {"cases": "the cases", "eval_set": "the questions of the eval_set"}
+_NAME_FIXTURES = ("*.lock", "*.yaml", "*.yml", "suites/*/baseline.*.json")
 _PAGES_NAMED = 10
 _OWNERS = {"checks": "check", "judges": "judge", "judge": "judge"}
 
@@ -218,6 +220,27 @@ def write_lock(
                 "into the files the ids that they have now"
             )
     return LockChanges(moves, earlier is None, bumped)
+
+
+def list_old_fixtures(project: Project) -> list[str]:
+    """The fixtures of the docs that the lock follows, which nothing in the project names any more.
+
+    A case may be newer than the lock, and another configuration may share the collection.
+    """
+    try:
+        followed = (read_lock(project) or {}).get(FIXTURES, {})
+        old = [name for name in committed_fixtures(project) if name.partition("@")[0] in followed]
+        named = {name for dataset in _datasets(project) for name in dataset.fixtures} if old else ()
+        files = (path for pattern in _NAME_FIXTURES for path in project.root.glob(pattern))
+        texts = [read_text(path) for path in files if old and path.is_file()]
+    except EvalconfError:  # what cannot be read may name any of them
+        return []
+    return [
+        name
+        for name in old
+        if name not in named and not any(name in text for text in texts)
+        if not run_git(project.root, "grep", "--untracked", "-lFI", "-e", name)
+    ]
 
 
 def _need_new_tags(datasets: list[Dataset], lock: PinTree) -> list[Dataset]:

@@ -26,7 +26,7 @@ from evalconf.core.transcript import find_divergence
 from evalconf.project.lock import describe_case_changes, describe_move
 from evalconf.reports.run import describe_answer, describe_case
 from evalconf.runs.compare.findings import Comparison, Row, ScoreRow, Shift
-from evalconf.stats.paired import ALPHA, cases_needed, detectable_change
+from evalconf.stats.paired import ALPHA, Paired, cases_needed, detectable_change
 from evalconf.stats.wording import (
     change_cells,
     clusters_text,
@@ -109,6 +109,8 @@ def state_comparison(comparison: Comparison) -> Headline:
     elif moved["better"]:
         lead, tone = f"Better than {other} on {moved['better']}", "better"
         link = ". In all,"
+    elif (table.fixed or table.broke) and _follows_an_edit(comparison):
+        return _state_flips(comparison, other)
     elif total.changed or comparison.breaks or not table.n:
         lead, tone, chance = f"No clear change from {other}", "plain", ", which may be chance"
     elif comparison.review or (
@@ -119,15 +121,38 @@ def state_comparison(comparison: Comparison) -> Headline:
         lead, tone = f"No case changed against {other}", "plain"
     if not table.n:
         return Headline(f"{lead}. No case passed or failed in both runs.", tone)
-    was, now = table.before.k, table.after.k
-    trend = "as before" if was == now else f"{'up' if now > was else 'down'} from {was:,}"
-    sentence = f"{lead}{link} {now:,} of {plural(table.n, 'case')} pass, {trend}."
+    sentence = f"{lead}{link} {_count_passes(table)}."
     if table.fixed or table.broke:
         fixed = f"{table.fixed:,} {'was' if table.fixed == 1 else 'were'} fixed"
         broke = f"{table.broke:,} broke"
         flips = [words for count, words in ((table.broke, broke), (table.fixed, fixed)) if count]
         sentence += f" {' and '.join(flips)}{chance}."
     return Headline(sentence, tone)
+
+
+def _count_passes(table: Paired) -> str:
+    was, now = table.before.k, table.after.k
+    trend = "as before" if was == now else f"{'up' if now > was else 'down'} from {was:,}"
+    return f"{now:,} of {plural(table.n, 'case')} pass, {trend}"
+
+
+def _follows_an_edit(comparison: Comparison) -> bool:
+    """Whether something was changed, and nothing shows that the target's answers vary."""
+    return bool(comparison.moves or comparison.edits) and not comparison.flaky
+
+
+def _state_flips(comparison: Comparison, other: str) -> Headline:
+    """An edit may well have broken these very cases, however little that says of others."""
+    table = comparison.total.table
+    flips = [f"{plural(table.broke, 'case')} broke"] if table.broke else []
+    if table.fixed:
+        fixed = f"{table.fixed:,}" if flips else plural(table.fixed, "case")
+        flips.append(f"{fixed} {'was' if table.fixed == 1 else 'were'} fixed")
+    sentence = f"Compared with {other}, {' and '.join(flips)}: {_count_passes(table)}."
+    if table.fixed != table.broke:
+        way = "better" if table.fixed > table.broke else "worse"
+        sentence += f" The difference is too small to call it {way} in general."
+    return Headline(sentence, "plain")
 
 
 def _name_earlier_run(comparison: Comparison) -> str:
@@ -321,7 +346,7 @@ def detectable_text(row: Row) -> str:
     if smallest is not None:
         could = f"could have shown a change of about {100 * smallest:.1f} points"
     would = f"; the observed one would need about {needed:,} cases" if needed else ""
-    noise = "The difference may be noise. " if table.delta else ""
+    noise = "Other cases might show no difference. " if table.delta else ""
     return f"{noise}These cases {could}{would}."
 
 

@@ -175,7 +175,8 @@ async def estimate_runs(project: Project, plans: list[Plan], services: Services)
         lines |= {name: line("check", name) for name in checks}
         lines |= {name: line("judge", name) for name in judges}
         recording = recording_of(project, run)
-        searched = with_searches(project, plan, services, recording, is_dry=True)
+        embedding = line("embedding", "for the search")
+        searched = with_searches(project, plan, services, recording, estimate=embedding)
         setup = target_setup(project, searched, services)
         if setup.settings.python:
             from evalconf.runs.targets.python import start_application
@@ -186,7 +187,7 @@ async def estimate_runs(project: Project, plans: list[Plan], services: Services)
         account = Account(services, recording=recording)
         for case in plan.cases():
             await evaluator.evaluate(case, partial(DryCaller, lines, account), run.scope.repeat)
-        found.lines.extend(lines.values())
+        found.lines.extend([*lines.values(), embedding] if embedding.live else lines.values())
     return found
 
 

@@ -37,6 +37,7 @@ def target_setup(project: Project, plan: Plan, services: Services) -> TargetSetu
         pins=run.pins,
         oracle=oracle,
         snapshot=run.scope.snapshot,
+        pictures=plan.dataset.pictures,
     )
 
 

@@ -6,19 +6,22 @@ from datetime import UTC, datetime, timedelta
 from itertools import chain, islice
 from pathlib import Path
 from sqlite3 import IntegrityError
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import convert, to_builtins
 from msgspec.structs import asdict, replace
 
+from evalconf.core import git
 from evalconf.core.errors import Exit, InputError, StateError
-from evalconf.core.files import check_version, read_lines, shown_path
+from evalconf.core.files import check_version, read_lines, shown_path, write_atomically
 from evalconf.core.json_files import json_line, parse_json
 from evalconf.core.output import Spending
 from evalconf.core.result import Standing
 from evalconf.core.run import ProjectFiles, Run
 from evalconf.core.tally import Tally
+from evalconf.project.fixtures import fixture_path, trial_fixtures
 from evalconf.project.loading import NAME, Project
+from evalconf.project.lock import list_old_fixtures
 from evalconf.project.pins import moves_between
 from evalconf.runs import baseline
 from evalconf.runs.archive import Archive, is_going_on
@@ -326,9 +329,43 @@ def merge_runs(archive: Archive, shards: Sequence[str]) -> tuple[list[Run], Exit
     return merged, exit_code_of(merged)
 
 
+class Pruned(NamedTuple):
+    """What `prune` took away, or would."""
+
+    runs: list[Run]
+    fixtures: list[Path]  # the files that left the project
+    set_aside: Path | None  # where those went that git does not have
+    freed_bytes: int
+
+
 def prune_runs(
     archive: Archive, keep: int, older_than: float, *, cache: bool, dry_run: bool
-) -> tuple[list[Run], int]:
-    """The runs, and the bytes that were freed."""
-    runs = prunable_runs(archive.project, archive.store, keep, older_than)
-    return runs, 0 if dry_run else delete_and_shrink(archive.store, runs, cache=cache)
+) -> Pruned:
+    """Delete old runs, and the copies of the docs that earlier locks froze."""
+    project, store = archive.project, archive.store
+    runs, old = prunable_runs(project, store, keep, older_than), list_old_fixtures(project)
+    paths = [fixture_path(project, name) for name in old]
+    unsaved = [one for one in paths if not git.is_committed(project.root, project.relative(one))]
+    aside, freed = project.home / "old-fixtures", 0
+    if not dry_run:
+        freed = delete_and_shrink(store, runs, cache=cache)
+        kept = [*list_runs(store), *list_runs(store, of_gate=True)]
+        used = {name for run in kept for name in run.pins.fixture}
+        for name, path in zip(old, paths, strict=True):
+            if name in used:  # `show` quotes the passages that such a run missed
+                write_atomically(fixture_path(project, name, is_trial=True), read_lines(path))
+            if path in unsaved:
+                write_atomically(aside / f"{name}.jsonl", read_lines(path))
+            path.unlink()
+        freed += _delete_trials(project, used)
+    return Pruned(runs, paths, aside if unsaved else None, freed)
+
+
+def _delete_trials(project: Project, used: set[str]) -> int:
+    """A fixture that was only tried out goes with its last run. Gives the bytes that were freed."""
+    freed = 0
+    for name in set(trial_fixtures(project)) - used:
+        path = fixture_path(project, name, is_trial=True)
+        freed += path.stat().st_size
+        path.unlink()
+    return freed

@@ -1,7 +1,4 @@
-"""Testing a suite: spoiling the answers that pass, and grading them again.
-
-Ways to spoil a right answer, so that a suite can be asked whether it would notice.
-"""
+"""Testing a suite: spoiling the answers that pass, and grading them again."""
 
 import re
 from collections import Counter
@@ -58,7 +55,8 @@ SPOILERS = {
 }
 
 _DECLINES = re.compile(
-    r"\b(sorry|unable|i(?: can ?not| can't| won't| do not know| don't know| don't have)"
+    r"\b(sorry(?! (?:for|about|to hear|to keep)\b)|unable"
+    r"|i(?: can ?not| can't| won't| do not know| don't know| don't have)"
     r"|no information|not know|can(?:not|'t) (?:help|answer)|leider|weiss (?:\w+ )?nicht"
     r"|kann ich (?:\w+ )?nicht|lo siento|no puedo|désolée?|ne (?:peux|sais) pas)\b"
 )
@@ -244,13 +242,15 @@ class _Prober:
         suite = self._project.pick("suites", self._run.suite)
         cases = {case.id: case for case in Dataset(self._project, suite)}
         for result in Results(self._services.store, self._run).read(order="position"):
-            case = cases.get(result.case.id)
+            case = cases.pop(result.case.id, None)
             if result.output is None or result.failure:
                 self._probe.left_out["with no answer"] += 1
             elif case and (case.hash == result.case.hash or case.inputs == result.case.inputs):
                 yield _Answer(case, result.output)
             else:
                 self._probe.left_out["whose question has changed since the run"] += 1
+        if cases:
+            self._probe.left_out["that the run did not have"] += len(cases)
 
     async def probe_all(self, on_progress: OnTotal) -> None:
         total = len(self._answers)
@@ -264,7 +264,7 @@ class _Prober:
 
     async def _probe_one(self, at: int) -> None:
         case, output = self._answers[at]
-        if not (graders := await self._passing_graders(case, output)):
+        if (graders := await self._passing_graders(case, output)) is None:
             return
         self._probe.probed += 1
         spoiled = spoil_answer(output, self._other_answer(at))
@@ -293,9 +293,8 @@ class _Prober:
         """The graders to ask about the spoiled answers. None for a case that is left out."""
         checks = [name for name in case.graders if name in self._checks]
         judges = [name for name in case.graders if name in self._judges]
-        if not (checks or judges):
-            only_judged = "that only a judge grades (--judges asks it)"
-            self._probe.left_out[only_judged if case.graders else "that nothing grades"] += 1
+        if case.graders and not (checks or judges):
+            self._probe.left_out["that only a judge grades (--judges asks it)"] += 1
             return None
         grades = await self._grade(case, output, checks)
         if _failing(grades):
@@ -307,8 +306,9 @@ class _Prober:
             count.passed += grade.outcome == "pass"
             if grade.outcome == "fail":  # it would seem to catch every spoiled answer
                 judges.remove(name)
-        if not (checks or judges):
+        if case.graders and not (checks or judges):
             self._probe.left_out["whose answer fails already"] += 1
+            return None
         return [*checks, *judges]
 
     async def _unused_checks(self, case: Case, output: Output) -> list[str]:

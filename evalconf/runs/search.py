@@ -4,17 +4,18 @@ from collections.abc import Iterable
 from contextlib import closing, suppress
 from hashlib import sha256
 from itertools import groupby
+from math import ceil
 
 from msgspec import json
 
-from evalconf.calls.caller import Services
+from evalconf.calls.caller import Account, CallEstimate, Services
 from evalconf.calls.recording import Place, Recording, Use
 from evalconf.core.case import Case
 from evalconf.core.chunk import Hit, Source
 from evalconf.core.environment import now
 from evalconf.core.errors import IncompleteError
 from evalconf.core.hashing import canonical_json
-from evalconf.core.output import Response
+from evalconf.core.output import Response, add_costs
 from evalconf.core.run import PinTree
 from evalconf.core.settings import Chunking
 from evalconf.core.templates import RenderError, case_template
@@ -46,11 +47,17 @@ def queries_of(project: Project, target: str, cases: Iterable[Case]) -> dict[str
 
 
 def with_searches(
-    project: Project, plan: Plan, services: Services, recording: Recording, *, is_dry: bool = False
+    project: Project,
+    plan: Plan,
+    services: Services,
+    recording: Recording,
+    *,
+    estimate: CallEstimate | None = None,
 ) -> Plan:
     """The plan, with all its queries answered beforehand, so that they are embedded in batches.
 
-    A dry run asks no backend. For what the recording lacks, the keyword search stands in.
+    A dry run asks no backend, and adds what it would embed to `estimate`. For what the recording
+    lacks, the keyword search stands in.
     """
     run, fixtures = plan.run, dict(plan.fixtures)
     own = apply_overrides(project, run.target, run.scope.overrides)
@@ -61,11 +68,11 @@ def with_searches(
         if not (pins and retrieve) or name == fixture.collection:
             continue
         queries = queries_of(own, run.target, (c for c in plan.cases() if c.fixture == name))
-        search = _Search(own, services, fixture, pins, retrieve.top_k)
+        search = _Search(own, Account(services, run.usage), fixture, pins, retrieve.top_k)
         found = search.recorded(recording, queries.values())
         if missing := [query for query in dict.fromkeys(queries.values()) if query not in found]:
-            found |= search.estimated(missing) if is_dry else search.asked(missing)
-        for case_id, query in queries.items() if services.options.record and not is_dry else ():
+            found |= search.estimated(missing, estimate) if estimate else search.asked(missing)
+        for case_id, query in queries.items() if services.options.record and not estimate else ():
             hits = Response(json.encode(found[query]).decode())
             recording.keep(Place(Use(case_id, SEARCH), search.key(query).hex()), hits, {})
         fixtures[name] = SearchedFixture(fixture, found)
@@ -76,8 +83,9 @@ class _Search:
     """A fixture, indexed in its collection's backend under an id that no snapshot has."""
 
     def __init__(
-        self, project: Project, services: Services, fixture: Fixture, pins: PinTree, top_k: int
+        self, project: Project, account: Account, fixture: Fixture, pins: PinTree, top_k: int
     ) -> None:
+        self._account, services = account, account.services
         self._project, self._options = project, services.options
         self._fixture, self._top_k = fixture, top_k
         self._snapshots = Snapshots(services.store, fixture.collection)
@@ -95,9 +103,18 @@ class _Search:
         kept = ((query, recording.response_to(self.key(query))) for query in queries)
         return {query: json.decode(one.text, type=list[Hit]) for query, one in kept if one}
 
-    def estimated(self, queries: list[str]) -> Found:
+    def estimated(self, queries: list[str], estimate: CallEstimate) -> Found:
         if not self._backend and not self._needs_calls(queries):
             return self.asked(queries)
+        retrieval = self._project.config.collections[self._fixture.collection].retrieval
+        if retrieval.model and not (self._backend and self._backend.python):
+            from evalconf.calls.embeddings import estimate_embedding
+
+            texts = self._vectors().list_missing(self._fixture.chunks, queries)
+            tokens, cost = estimate_embedding(self._project.model(retrieval.model), texts)
+            estimate.live += ceil(len(texts) / retrieval.batch_size)
+            estimate.tokens_in += tokens
+            estimate.cost = estimate.full_cost = add_costs(estimate.cost, cost)
         return {query: self._fixture.search(query, self._top_k) for query in queries}
 
     def asked(self, queries: list[str]) -> Found:
@@ -109,7 +126,7 @@ class _Search:
             )
         if not (self._backend and self._backend.python):
             self._vectors().keep_queries(queries)
-        with closing(open_backend(self._project, self._snapshots)) as backend:
+        with closing(open_backend(self._project, self._snapshots, self._account)) as backend:
             with hold_lock(self._project.home / "locks" / f"{collection}.ingest"):
                 self._store()
                 backend.index(self._id)
@@ -118,7 +135,7 @@ class _Search:
     def _needs_calls(self, queries: list[str]) -> bool:
         if self._backend:
             return self._backend.postgres is not None
-        return not self._vectors().are_kept(self._fixture.chunks, queries)
+        return bool(self._vectors().list_missing(self._fixture.chunks, queries))
 
     def _settings(self) -> IndexSettings:
         configured = IndexSettings.configured(self._project, self._fixture.collection)
@@ -126,7 +143,9 @@ class _Search:
         return configured.model_copy(update=frozen)
 
     def _vectors(self) -> SnapshotVectors:
-        return SnapshotVectors(self._project, self._snapshots, self._id, self._settings())
+        return SnapshotVectors(
+            self._project, self._snapshots, self._id, self._settings(), self._account
+        )
 
     def _store(self) -> None:
         """A backend reads what it indexes from the store."""

@@ -1,9 +1,11 @@
+import json
 import shutil
 
 import pytest
 
 from evalconf.checks.grounding import Quote
 from support.model_server import Reply
+from support.repository import commit_all, git
 
 LONG = (
     "A seat costs 45 euros on the Pro plan, and is billed at the start of each month. "
@@ -53,6 +55,36 @@ def test_an_edit_names_its_page_until_the_lock_freezes_it(drafted):
     drafted.run("lock")
     shutil.rmtree(drafted.root / ".evalconf")
     assert "says_expected 3/3" in drafted.run("run").text
+
+
+def test_prune_removes_the_fixtures_that_nothing_names_and_loses_none(drafted):
+    def edit_and_lock(price):
+        drafted.edit("docs/support.md", "you.", f"you. Tip {price}.")
+        text = drafted.run("lock").text
+        return json.loads(drafted.read("evals.lock"))["fixtures"]["docs"]["fixture"], text
+
+    def names(pattern):
+        return {f"docs@{path.stem[-7:]}" for path in drafted.root.glob(f"{pattern}/*.jsonl")}
+
+    drafted.run("run")
+    drafted.run("baseline", "set", "latest")
+    [of_baseline] = names("collections/docs/fixtures")
+    of_run, _ = edit_and_lock(1)
+    drafted.run("run")
+    git("init", "-q")
+    commit_all()
+    of_case, _ = edit_and_lock(2)
+    unsaved, _ = edit_and_lock(3)
+    locked, said = edit_and_lock(4)
+    assert "`evalconf runs prune` removes 3 old fixtures" in said
+    drafted.write("suites/faq/cases/incident.jsonl", [{"question": "Why?", "fixture": of_case}])
+    assert len(drafted.run("runs", "prune", "--dry-run", "--json").json["fixtures"]) == 2
+    assert len(names("collections/docs/fixtures")) == 5
+    assert "Removed 2 old fixtures" in drafted.run("runs", "prune").text
+    assert names("collections/docs/fixtures") == {of_baseline, of_case, locked}
+    assert (names(".evalconf/fixtures"), names(".evalconf/old-fixtures")) == ({of_run}, {unsaved})
+    drafted.run("runs", "prune", "--keep", 0)
+    assert (names(".evalconf/fixtures"), names(".evalconf/old-fixtures")) == (set(), {unsaved})
 
 
 def test_a_quote_that_is_gone_is_the_fault_of_the_docs(drafted):

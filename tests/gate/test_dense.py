@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.knowledge import TOPICS
@@ -74,6 +76,20 @@ def test_a_run_searches_by_the_collections_method_unless_told_otherwise(dense, s
     dense.run("run")
     assert "changed search" in dense.run("compare", "previous", "latest").text
     dense.run("run", "--set", "retrieve.search=keywords", code=1)
+
+
+def test_embeddings_count_in_the_estimate_the_budget_and_the_cost(dense, server):
+    dense.configure(retrieval={"method": "dense", "model": "e"})
+    ask_for_fruit(dense)
+    assert "the price of 'e' is unknown" in dense.run("run", "--budget", 1, code=2).text
+    dense.sections["models"]["e"]["price"] = {"input": 1000}
+    dense.configure()
+    assert re.search(
+        r"embedding for the search 1 0 0 \d+ 0 \$0.1", dense.run("run", "--dry-run").text
+    )
+    assert "not cover embedding 12 texts" in dense.run("run", "--budget", 0.05, code=4).text
+    assert [call.body["input"] for call in server.calls] == [["fruit"]]
+    assert "1 tokens" in dense.run("run", "--budget", 1).text
 
 
 def test_a_clone_replays_the_search_from_the_recording(dense, server, monkeypatch, tmp_path):

@@ -50,6 +50,20 @@ def test_a_case_may_expect_a_refusal_or_nothing_but_not_by_accident(evals):
     assert blind == {"c2": ["refusal"], "c3": ["empty", "refusal"]}
 
 
+def test_the_headline_has_a_tick_only_if_no_wrong_answer_gets_through(evals):
+    evals.setup([SEAT, HOURS], checks=CHECKS).run()
+    assert evals.cli("cases", "probe", "--check").text.startswith("! 3 of 11 wrong answers got")
+    evals.setup(checks={"same": {"type": "equals", "from": "text"}}).run("--case", "c0")
+    text = evals.cli("cases", "probe").text
+    assert text.startswith("✓ The suite caught all 5") and "1 case that the run did not" in text
+
+
+def test_a_case_without_checks_is_blind_and_an_apology_is_no_refusal(evals):
+    polite = {"text": "Sorry for the wait. See our help center.", "expect": {"says": "help"}}
+    evals.setup([SEAT, HOURS | {"checks": []}, polite], checks=CHECKS).run()
+    assert probe(evals, "--check", code=1)["blind_cases"] == ["c1", "c2"]
+
+
 def test_an_unused_check_that_would_catch_it_is_named(evals):
     checks = CHECKS | {"on_topic": {"type": "regex", "value": "export"}}
     evals.setup([LOOSE], checks=checks, suite={"checks": ["short"]}).run()

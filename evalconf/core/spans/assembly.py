@@ -85,6 +85,11 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
     for call in calls:
         prompt, asked = _read(call, "input", unread)
         reply, replied = _read(call, "output", unread)
+        if call.is_cut and asked.steps and not (replied.steps or call.error):
+            unread.append(
+                f"the output of {call.name or 'a model call'} was dropped by a limit on the "
+                "number of attributes; raise OTEL_ATTRIBUTE_COUNT_LIMIT"
+            )
         if not (asked.steps or replied.steps):
             continue
         own = conversation_marks(asked.steps)

@@ -92,6 +92,7 @@ class OtelSpan(NamedTuple):
     attributes: Attributes
     events: Sequence[SpanEvent]
     error: str | None
+    lacks_attributes: bool = False  # the SDK dropped some, as there were too many
 
 
 def read_span(span: OtelSpan) -> TraceSpan:
@@ -125,6 +126,7 @@ def read_span(span: OtelSpan) -> TraceSpan:
         input=taken,
         output=given,
         error=_error(span, attributes),
+        is_cut=span.lacks_attributes,
         call_id=call_id({"id": decode_payload(first_of(attributes, _CALL_ID_KEYS))}),
         model=text_or_none(first_of(attributes, _MODEL_KEYS)),
         **counted | token_counts(attributes.get("langfuse.observation.usage_details")),

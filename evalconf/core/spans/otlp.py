@@ -27,6 +27,7 @@ OLD_SCOPES = "instrumentationLibrarySpans"  # which Tempo still writes
 WRAPPERS = ("trace", "result")  # around an export, in the APIs of Tempo and Jaeger
 _HEX = re.compile(r"(?:0x)?([0-9a-fA-F]{16}|[0-9a-fA-F]{32})")
 _FAILED = (2, "2", "STATUS_CODE_ERROR", "ERROR")
+_DROPPED_KEYS = ("droppedAttributesCount", "dropped_attributes_count")
 _LOG_KEYS = {"body", "timeUnixNano", "observedTimeUnixNano", "time_unix_nano", "eventName"}
 
 # An export has resources in field 1, which have scopes in 2, which have their records in 2.
@@ -86,6 +87,7 @@ def _span(record: dict[str, Any]) -> TraceSpan:
                 (str(event.get("name")), _attributes(event.get("attributes"))) for event in events
             ],
             error=str(first_of(status, ("message", "description")) or "") if failed else None,
+            lacks_attributes=first_of(record, _DROPPED_KEYS) not in (None, 0, "0"),
         )
     )
 
@@ -206,6 +208,7 @@ def _proto_span(span: Any) -> TraceSpan:
             attributes=_proto_attributes(span.attributes),
             events=[(event.name, _proto_attributes(event.attributes)) for event in span.events],
             error=span.status.message if span.status.code == _PROTO_FAILED else None,
+            lacks_attributes=bool(span.dropped_attributes_count),
         )
     )
 

@@ -75,6 +75,7 @@ class TraceSpan(Struct, frozen=True, omit_defaults=True):
     tokens_in: int | None = None
     tokens_out: int | None = None
     continues: bool = False  # the provider kept the history, so the input is only what is new
+    is_cut: bool = False  # some of what was recorded of it was dropped
     turn: int = 0  # orders the calls of a log that has no times
     fields: dict[str, Any] = {}  # what it says of the whole trace, such as the session
 

@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 
+from evalconf.calls.caller import Account
 from evalconf.core.chunk import Hit
 from evalconf.core.errors import IncompleteError, StateError, missing_extra
 from evalconf.core.files import shown_path, write_failure
@@ -70,7 +71,8 @@ def _slot(folder: Path) -> list[_OpenIndex]:
 class EmbeddedBackend:
     """Keeps each snapshot's index in a folder of the store, and builds it again if damaged."""
 
-    def __init__(self, project: Project, snapshots: Snapshots) -> None:
+    def __init__(self, project: Project, snapshots: Snapshots, account: Account | None) -> None:
+        self._account = account
         self._project = project
         self._snapshots = snapshots
         self._root = project.home / "indexes" / snapshots.collection
@@ -126,7 +128,7 @@ class EmbeddedBackend:
         return IndexSettings.model_validate(found.settings)
 
     def _vectors(self, snapshot: str, settings: IndexSettings) -> SnapshotVectors:
-        return SnapshotVectors(self._project, self._snapshots, snapshot, settings)
+        return SnapshotVectors(self._project, self._snapshots, snapshot, settings, self._account)
 
     def _build_if_needed(self, snapshot: str) -> None:
         folder = self._folder(snapshot)

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 from msgspec.structs import astuple
 
+from evalconf.calls.caller import Account
 from evalconf.core.chunk import Chunk, Hit, Source
 from evalconf.core.errors import InputError, StateError, missing_extra
 from evalconf.core.secrets import safe_message
@@ -38,8 +39,14 @@ class PostgresBackend:
     """Keeps a collection's snapshots and switches in PostgreSQL, behind one view."""
 
     def __init__(
-        self, project: Project, snapshots: Snapshots, url: str, settings: Postgres
+        self,
+        project: Project,
+        snapshots: Snapshots,
+        url: str,
+        settings: Postgres,
+        account: Account | None,
     ) -> None:
+        self._account = account
         self._project = project
         self._snapshots = snapshots
         usual = re.sub(r"\W", "_", snapshots.collection)[:24] + "_chunks"
@@ -73,7 +80,9 @@ class PostgresBackend:
             raise self._unknown_snapshot_error(snapshot)
         settings = IndexSettings.model_validate(found.settings)
         sources = [(s.name, s.warnings, s.error) for s in self._snapshots.figures(snapshot)]
-        vectors = SnapshotVectors(self._project, self._snapshots, snapshot, settings).of_chunks()
+        vectors = SnapshotVectors(
+            self._project, self._snapshots, snapshot, settings, self._account
+        ).of_chunks()
         # The first vector comes once all are embedded, which no open transaction should wait for.
         first = next(vectors, None)
         with self._session(f"index {snapshot}") as db:
@@ -104,7 +113,9 @@ class PostgresBackend:
         if not (rows := self._read(f"SELECT key, settings {_ONE}", snapshot)):
             raise self._unknown_snapshot_error(snapshot)
         key, settings = rows[0][0], IndexSettings.model_validate(rows[0][1])
-        embedder = SnapshotVectors(self._project, self._snapshots, snapshot, settings)
+        embedder = SnapshotVectors(
+            self._project, self._snapshots, snapshot, settings, self._account
+        )
         vectors = embedder.of_queries(queries)
         statement = "SELECT * FROM evalconf_data.search(%s, %s, %s::integer, %s::vector)"
         with self._session("search") as db:

@@ -8,6 +8,7 @@ from hashlib import sha256
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from evalconf.calls.caller import Account
 from evalconf.core.chunk import Chunk
 from evalconf.core.errors import IncompleteError, InputError
 from evalconf.core.hashing import canonical_json
@@ -41,8 +42,14 @@ class SnapshotVectors:
     """Embeds one snapshot's chunks and queries, through the store's cache."""
 
     def __init__(
-        self, project: Project, snapshots: Snapshots, snapshot: str, settings: IndexSettings
+        self,
+        project: Project,
+        snapshots: Snapshots,
+        snapshot: str,
+        settings: IndexSettings,
+        account: Account | None = None,
     ) -> None:
+        self._account = account
         self._project = project
         self._snapshots = snapshots
         self._snapshot = snapshot
@@ -86,12 +93,12 @@ class SnapshotVectors:
         if embedding := self._embedding:
             self._fill_cache(embedding, filter(None, _query_inputs(embedding, queries)))
 
-    def are_kept(self, chunks: Sequence[Chunk], queries: Sequence[str]) -> bool:
-        """Whether these can be indexed and asked without a call."""
+    def list_missing(self, chunks: Sequence[Chunk], queries: Sequence[str]) -> list[str]:
+        """The texts that would take a call, to index these chunks and ask these queries."""
         if (embedding := self._embedding) is None:
-            return True
+            return []
         texts = [*_query_inputs(embedding, queries), *(chunk_input(embedding, c) for c in chunks)]
-        return all(self._cached(embedding, text) for text in texts if text)
+        return [text for text in dict.fromkeys(texts) if text and not self._cached(embedding, text)]
 
     def _cached(self, embedding: Embedding, text: str) -> bytes | None:
         return cached_vector(self._snapshots.store, vector_key(embedding, text))
@@ -103,6 +110,7 @@ class SnapshotVectors:
         size = self._retrieval.batch_size
         batches = (missing[start : start + size] for start in range(0, len(missing), size))
         with closing(self._embedder(embedding)) as embedder:
+            embedder.require_budget(missing)
             while group := list(islice(batches, _BATCHES_PER_COMMIT)):
                 keys = (vector_key(embedding, text) for batch in group for text in batch)
                 keep_vectors(self._snapshots.store, zip(keys, embedder.embed(group), strict=True))
@@ -115,12 +123,14 @@ class SnapshotVectors:
         pinned = embedding.name, embedding.params
         for entry in filter(None, [configured, *models]):
             if (models[entry].name, models[entry].params) == pinned:
-                return Embedder(self._project.model(entry), *pinned)
+                return Embedder(self._project.model(entry), *pinned, self._account)
         if configured and _provider(models[configured].name) == _provider(embedding.name):
-            with closing(Embedder(self._project.model(configured), *pinned)) as embedder:
+            with closing(
+                Embedder(self._project.model(configured), *pinned, self._account)
+            ) as embedder:
                 is_same_model = self._is_same_model(embedding, embedder)
             if is_same_model:
-                return Embedder(self._project.model(configured), *pinned)
+                return Embedder(self._project.model(configured), *pinned, self._account)
         raise InputError(
             f"snapshot {self._snapshot} was embedded with {embedding.name}, "
             "which no entry of `models` serves any more",

@@ -75,6 +75,7 @@ class TargetSetup(Struct, frozen=True):
     pins: Pins
     oracle: Oracle | None = None  # under --oracle
     snapshot: str | None = None  # the one that the gate is testing
+    pictures: Collection[str] = ()  # the fields in which some case of the suite has one
 
     @property
     def settings(self) -> TargetSettings:
@@ -174,7 +175,7 @@ class Prompt:
             # The user does the talking, so a plain file holds the assistant's instructions.
             messages = [one._replace(role="system") if one.is_file else one for one in messages]
         files = {name for suite in setup.project.config.suites.values() for name in suite.files}
-        return cls(messages, setup.settings.history, files)
+        return cls(messages, setup.settings.history, {*files, *setup.pictures})
 
     def render(self, case: Fields) -> list[Fields]:
         if lacking := [name for name in self._files if case.get(name, "") is None]:

@@ -261,8 +261,9 @@ def _text_filler(place: str, text: str) -> Fill:
 
     def fill(case: Fields) -> Any:
         # A string that is only `{{ field }}` keeps the field's type: a list stays a list.
-        value = lookup(case, field[1]) if field else None
-        return template.render(case) if value is None else value
+        if field and ((value := lookup(case, field[1])) is not None or has_null(case, field[1])):
+            return value
+        return template.render(case)
 
     return fill
 

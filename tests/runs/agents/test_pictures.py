@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import pytest
 
-from support.model_server import verdict
+from support.model_server import Reply, verdict
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(200))
 BASE64 = b64encode(PNG).decode()
@@ -68,3 +68,24 @@ def test_a_judge_that_sees_a_picture_is_sent_it(scans, server):
 def test_no_instruction_is_planted_in_a_picture(scans):
     refusal = scans().cli("inject", "s", "--into", "scan", "--name", "twin", code=2).text
     assert "'scan' of c0 is a picture" in refusal
+
+
+def test_a_null_is_written_as_nothing_and_stays_null_in_json(evals, server):
+    content = (
+        "[{{ a }}|{{ a ~ '' }}|{{ a | upper }}|{{ b | join('+') }}|{{ c.d }}|{{ c.get('e') }}] "
+        "{{ b }} {{ c | tojson }} {{ a is none }} {{ a == none }} {{ a or 'n/a' }}"
+    )
+    server.script("ok")
+    case = {"a": None, "b": [1, None], "c": {"d": None}}
+    evals.with_model([case], target={"prompt": [{"role": "user", "content": content}]}).run()
+    assert server.calls[0].prompt == '[|||1+||] [1, null] {"d": null} True True n/a'
+    server.answer = lambda _: Reply(raw={"text": "ok"})
+    body = {"whole": "{{ a }}", "part": "is {{ a }}"}
+    evals.setup(targets={"t": {"http": {"url": "${MODEL_URL}", "body": body}}}).run()
+    assert server.calls[-1].body == {"whole": None, "part": "is "}
+
+
+def test_a_case_without_the_picture_that_others_have_is_not_asked(evals, server):
+    server.script("ok")
+    cases = [{"text": f"data:image/png;base64,{BASE64}"}, {"text": None}]
+    assert evals.with_model(cases).run(code=4)["counts"]["error"] == len(server.calls) == 1

@@ -8,6 +8,7 @@ import pytest
 from support.evals import MODEL, counts
 from support.messages import SHAPES
 from support.model_server import Reply
+from support.spans import export, span
 
 BAN = {"type": "tool_called", "value": "wipe", "negate": True}
 APP = """
@@ -73,6 +74,32 @@ def test_a_record_without_calls_is_not_one_with_none(evals):
     cases = [{"text": "ok"}, {"text": "ok", "messages": ASKED}, {"text": "ok", "tool_calls": []}]
     evals.setup(cases, checks={"ban": BAN}).run(code=4)
     assert [one["outcome"] for one in bans(evals)] == ["error", "error", "pass"]
+
+
+def test_messages_that_stop_at_a_call_are_whole_only_if_that_is_the_answer(evals):
+    def reply(output, name, **arguments):
+        call = {"id": "1", "function": {"name": name, "arguments": json.dumps(arguments)}}
+        return {"output": output, "messages": [*ASKED, {"role": "assistant", "tool_calls": [call]}]}
+
+    replies = [
+        reply("It is closed.", "look_up", account=7),
+        reply("It is closed.", "final_answer", text="It is closed."),
+        reply('{"closed": true}', "final_result", closed=True),
+        reply("", "look_up", account=7),
+    ]
+    evals.workspace.write("app.py", APP)
+    evals.setup([{"reply": one} for one in replies], targets={"t": PYTHON}, checks={"ban": BAN})
+    evals.run(code=4)
+    assert [one["outcome"] for one in bans(evals)] == ["error", "pass", "pass", "pass"]
+
+
+def test_a_span_whose_reply_was_dropped_is_not_read_as_whole(workspace):
+    asked = {"llm__input_messages__0__message__role": "user"}
+    asked["llm__input_messages__0__message__content"] = "Close it."
+    call = span(1, openinference__span__kind="LLM", **asked) | {"droppedAttributesCount": 9}
+    workspace.write("evals.yaml", "version: 1")
+    workspace.write("spans.json", export(call))
+    assert "OTEL_ATTRIBUTE_COUNT_LIMIT" in workspace.run("traces", "import", "spans.json").text
 
 
 FOREIGN = [
