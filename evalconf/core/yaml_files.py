@@ -93,7 +93,8 @@ def _compose(text: str) -> Node | None:
     return root
 
 
-# Parsing is most of loading a project, which the API does for each call.
+# Parsing is most of loading a project, which the API does for each call. Nodes are only read,
+# and only in this module: each caller gets values of its own.
 _compose_short = lru_cache(maxsize=16)(_compose)
 
 

@@ -6,31 +6,23 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from json import JSONDecodeError
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 from blake3 import blake3
 from msgspec import DecodeError
 
-from evalconf.core.environment import now
 from evalconf.core.errors import EvalconfError, IncompleteError, StateError
 from evalconf.core.files import shown_path, write_atomically, write_failure
 from evalconf.store.migrations import MIGRATIONS, Migration
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 FILE_NAME = "evalconf.db"
 _BUSY_SECONDS = 60
 _MAPPED_BYTES = 2**27
 _SMALLEST_PAGE_BYTES = 512
 _KNOWN = {(area, name) for area, migrations in MIGRATIONS.items() for name in migrations}
-_MIGRATIONS_TABLE = """
-    CREATE TABLE IF NOT EXISTS _sqlite_migrations (
-        id INTEGER PRIMARY KEY,
-        migration_set TEXT,
-        name TEXT,
-        applied_at TEXT,
-        UNIQUE (migration_set, name)
-    );
-"""
-_NOTE_MIGRATION = "INSERT INTO _sqlite_migrations VALUES (NULL, ?, ?, ?)"
 
 _LOOKUPS_A_QUERY = 500
 
@@ -171,33 +163,44 @@ def _applied(store: Store) -> set[tuple[str, str]]:
 
 
 def _migrate(store: Store) -> None:
+    # Imported here because they would cost every command a tenth of a second.
     from filelock import FileLock
+    from sqlite_utils import Database, Migrations
 
     # SQLite does not wait for a busy file when it switches to WAL, so processes take turns.
     with FileLock(store.path.with_suffix(".migrating")):
         store.execute("PRAGMA journal_mode = WAL")
+        database = Database(store.connection, execute_plugins=False)
         with store.transaction():
-            applied = _applied(store)  # another process may have had its turn first
-            _run_migration(store, _MIGRATIONS_TABLE)
-            for area, migrations in MIGRATIONS.items():
-                for name, migration in migrations.items():
-                    if (area, name) not in applied:
-                        _run_migration(store, migration)
-                        store.execute(_NOTE_MIGRATION, (area, name, now()))
+            for area, steps in MIGRATIONS.items():
+                migrations = Migrations(area)
+                for name, migration in steps.items():
+                    migrations(name=name)(_as_function(migration))
+                migrations.apply(database)
 
 
-def _run_migration(store: Store, migration: Migration) -> None:
-    if not isinstance(migration, str):
-        migration(store.connection)
-        return
-    # Statement by statement, because `executescript` would commit the transaction.
+def _as_function(migration: Migration) -> Any:
+    """A migration as sqlite-utils takes it: a function of the database."""
+
+    def apply(database: "Database") -> None:
+        if isinstance(migration, str):
+            for statement in _split_statements(migration):
+                database.execute(statement)
+        else:
+            migration(database.conn)
+
+    return apply
+
+
+def _split_statements(script: str) -> Iterator[str]:
+    """sqlite-utils would split it one character at a time, which takes longer than a small run."""
     statement = ""
-    for part in migration.split(";"):
-        statement += f"{part};"
+    for line in script.splitlines(keepends=True):
+        statement += line
         if sqlite3.complete_statement(statement):
-            store.execute(statement)
+            yield statement
             statement = ""
-    store.execute(statement)
+    yield statement
 
 
 def _damaged(path: Path, how: str) -> StateError:
