@@ -1,11 +1,15 @@
 """Stopping before a limit on spending is passed."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 
 from evalconf.calls.errors import StopError
+
+# An application may answer some cases with no model. Then it is not yet known to be captured.
+_ATTEMPTS_WITHOUT_CALLS = 8
 
 
 class BudgetSpentError(StopError):
@@ -25,6 +29,7 @@ class Budget:
         self._dearest: dict[object, float] = {}
         self._uncounted: dict[object, str] = {}  # why, by service
         self._itemised: set[object] = set()  # applications whose own calls are each counted
+        self._without_calls: Counter[object] = Counter()  # attempts, by application
         self._settled = asyncio.Condition()
 
     @asynccontextmanager
@@ -58,6 +63,13 @@ class Budget:
     def itemise(self, service: object) -> None:
         """This service is an application whose model calls each set their own cost aside."""
         self._itemised.add(service)
+
+    def miss_calls(self, service: object, name: str) -> None:
+        """An attempt told of no cost, and none of its calls was captured. The next goes alone."""
+        self._without_calls[service] += 1
+        if self._without_calls[service] == _ATTEMPTS_WITHOUT_CALLS:
+            unseen = f"no model call was captured in {_ATTEMPTS_WITHOUT_CALLS} attempts"
+            self.lose_count(service, f"'{name}' reports no cost, and {unseen}")
 
     async def set_aside(self, service: object, estimate: float) -> float | None:
         """Wait until the budget has room for a call. Gives the amount, where one is set aside."""
@@ -122,6 +134,9 @@ class Reservation:
             self._budget.lose_count(self._service, f"'{self._name}' reports no cost")
         else:
             self._budget.charge(self._service, cost)
+
+    def miss_calls(self) -> None:
+        self._budget.miss_calls(self._service, self._name)
 
     async def charge_timeout(self) -> None:
         """The provider may have gone on, and bill the whole of it."""

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from copy import copy
 from hashlib import sha256
 from pathlib import Path
 from typing import Any, Protocol, Self, TypeVar, cast
 
 from msgspec import Struct, convert, field, to_builtins
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from evalconf.calls.budget import Budget, Reservation
@@ -22,7 +23,7 @@ from evalconf.calls.errors import (
     StopError,
     UnusableReplyError,
 )
-from evalconf.calls.prices import cost_of
+from evalconf.calls.prices import cost_of, estimate_tokens
 from evalconf.calls.python.functions import Functions, LateFunctionError
 from evalconf.calls.python.threads import run_to_end
 from evalconf.calls.recording import Place, Recording, Use
@@ -178,9 +179,7 @@ class Caller:
         else:
             model = model_of(request)
             account.spending.count(response, model.name if model else None, of_user=request.of_user)
-        if self.services.options.record and account.recording and request.service.reusable:
-            asked = request.asked() if request.asked else {}
-            account.recording.keep(place, response, request.service.endpoint, asked)
+        self._record_at(place, request, response)
         self._unanswered -= 1
         # An application's response costs what its own calls do, which have been added one by one.
         self.cost = add_costs(cost_before if request.capture else self.cost, response.cost)
@@ -199,6 +198,20 @@ class Caller:
         if model := model_of(request):
             self._account.spending.count_model(model.name)
         return response
+
+    def record(self, request: Request, by: str, failure: Response) -> None:
+        """Under --record, keep how a call of the application failed."""
+        self._record_at(self._place(request, by), request, failure)
+
+    def recorded_failure(self, request: Request, by: str) -> Response | None:
+        recording = None if self.services.options.no_cache else self._account.recording
+        return recording.failure_at(self._place(request, by)) if recording else None
+
+    def _record_at(self, place: Place, request: Request, response: Response) -> None:
+        recording = self._account.recording
+        if self.services.options.record and recording and request.service.reusable:
+            asked = request.asked() if request.asked else {}
+            recording.keep(place, response, request.service.endpoint, asked)
 
     def recorded_requests(self, by: str) -> list[dict[str, Any]]:
         """The parts of the requests that the application made for this case in the recording."""
@@ -299,30 +312,33 @@ class Caller:
             else:
                 cost = response.cost
                 self._account.spending.count(response, name, of_user=request.of_user)
-            if reservation:
-                reservation.charge(cost)
+            if reservation and cost is None and request.capture:
+                reservation.miss_calls()
+            elif reservation:
+                reservation.charge(_guess_cost(request, response) if cost is None else cost)
 
-        async with (
-            # The application holds a slot already, and its call would wait for that one.
-            nullcontext() if request.asked else self.services.slots,
-            budget.reserve(request.service, by, estimate)
-            if budget
-            else nullcontext() as reservation,
-        ):
-            try:
-                called = request.service.call(request)
-                if request.capture:
-                    self._for_application, called = reservation, request.capture.follow(called)
-                response = received(await called)
-            except LateFunctionError:
-                if reservation:
-                    await reservation.charge_timeout()
-                raise
-            except UnusableReplyError as refusal:
-                pay(received(refusal.response))
-                raise
-            pay(response)
-            return response
+        with ExitStack() as slot:
+            # An application holds a slot already, and its call would wait for that one.
+            if not request.asked:
+                await self.services.slots.acquire()
+                slot.callback(self.services.slots.release)
+            reserving = budget.reserve(request.service, by, estimate) if budget else nullcontext()
+            async with reserving as reservation:
+                try:
+                    called = request.service.call(request)
+                    if request.capture:
+                        self._for_application = reservation
+                        called = request.capture.follow(_then_make_way(called, slot))
+                    response = received(await called)
+                except LateFunctionError:
+                    if reservation:
+                        await reservation.charge_timeout()
+                    raise
+                except UnusableReplyError as refusal:
+                    pay(received(refusal.response))
+                    raise
+                pay(response)
+                return response
 
     def _pay_beyond_calls(self, request: Request, response: Response) -> float:
         """Count what an application says that it spent beyond its model calls, and give that.
@@ -342,6 +358,27 @@ class Caller:
         recording = self._account.recording
         suite_and_target = recording.path.parts[-2:] if recording else ()
         return _scoped(b"last calls", canonical_json([suite_and_target, self.case_id, self.repeat]))
+
+
+async def _then_make_way(application: Awaitable[Response], slot: ExitStack) -> Response:
+    """Let the next attempt start before this one is read and graded.
+
+    Attempts tend to end together, and the application would stand still for all of them.
+    """
+    response = await application
+    slot.close()
+    for _ in range(2):  # one turn of the loop starts the next, and another sends it off
+        await asyncio.sleep(0)
+    return response
+
+
+def _guess_cost(request: Request, response: Response) -> float | None:
+    """For a model's reply that does not tell its tokens, as a stream does only if asked."""
+    if not (model := model_of(request)):
+        return None
+    tokens_in, tokens_out = model.estimate(request)
+    said = encode([response.text, response.reasoning, response.tool_calls])
+    return cost_of(model.price, tokens_in, max(tokens_out, estimate_tokens(said)))
 
 
 def model_of(request: Request) -> ChatModel | None:

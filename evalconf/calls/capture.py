@@ -5,11 +5,13 @@ the provider's own bytes, streams and errors, and evalconf decides only whether 
 """
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import Awaitable, Mapping
+from contextlib import suppress
 from functools import lru_cache
-from hashlib import sha256
 from itertools import count
+from typing import Any
 
 import orjson
 from msgspec.structs import replace
@@ -20,11 +22,13 @@ from evalconf.calls.conversation import (
     CapturedConversation,
     Parts,
     describe_difference,
+    what_is_asked,
     without_files,
 )
-from evalconf.calls.errors import CallError, GivenUpError, NotStoredError, RejectedError
+from evalconf.calls.errors import CallError, GivenUpError, NotStoredError, RejectedError, error_for
 from evalconf.calls.request import Request
 from evalconf.calls.traffic import (
+    GIVEN_UP,
     KEY_VARIABLES,
     ProviderReply,
     ProviderRequest,
@@ -33,14 +37,16 @@ from evalconf.calls.traffic import (
 from evalconf.core import limits
 from evalconf.core.errors import UndecidedError
 from evalconf.core.hashing import canonical_json
-from evalconf.core.output import Origin, Response, add_costs
+from evalconf.core.output import Origin, RawReply, Response, add_costs
 from evalconf.core.redaction import Redactor
 from evalconf.core.secrets import safe_message, secret_hider, with_texts
 from evalconf.core.settings import ModelEntry
-from evalconf.core.steps import ModelCall
+from evalconf.core.steps import ModelCall, Step
 from evalconf.core.text import excerpt, json_safe, storable
 
 _LEAST_SETTLED_FIRST: tuple[Origin, ...] = ("live", "cached", "recorded")
+_IMPATIENT_SECONDS = 5  # to give a call up sooner is a choice, and later it is a time limit
+_REPLAYED_WAIT_SECONDS = 30  # for a call to be given up again, beyond what that took at first
 _STRAY = (
     "a model call came from a thread that belongs to no case; start the thread with "
     "`contextvars.copy_context().run`, or use a ThreadPoolExecutor"
@@ -53,7 +59,8 @@ class Capture:
     def __init__(self, caller: Caller, by: str, models: Mapping[str, ModelEntry]) -> None:
         """`by` is the target's name. An entry of `models` gives its model a price and limits."""
         self._caller, self._by, self._models = caller, by, models
-        self._under_way: set[asyncio.Task[None]] = set()
+        self._under_way: set[asyncio.Task[Any]] = set()
+        self._has_ended = asyncio.Event()
         self.restart()
 
     def restart(self) -> None:
@@ -64,6 +71,7 @@ class Capture:
         self._seen: set[tuple[str, bytes]] = set()
         self._answered: set[tuple[str, bytes]] = set()  # of those parts
         self._draws: dict[bytes, set[int]] = {}  # of each request, those that were not refused
+        self._failed: dict[bytes, tuple[Request, Response]] = {}  # and never answered, by key
         self._strays: list[CapturedCall] = []
         self._has_strays = False
         self._stray_refusal: str | None = None
@@ -83,21 +91,26 @@ class Capture:
         """Give the reply that the application is to get, or else call `send` and give None.
 
         It never raises. What keeps a request back reaches the application as an HTTP error, and
-        ends the attempt whatever the application makes of that.
+        ends the attempt whatever the application makes of that. Give it a task of its own, which
+        is cancelled when the attempt ends.
         """
         if (call := read_captured_call(request, send)) is None:
-            await _send_unseen(send)
+            with suppress(UndecidedError):  # the application has got the error
+                await send()
             return None
         (self._strays if is_stray else self._calls).append(call)
-        task = asyncio.create_task(self._respond(call, is_stray))
+        task = asyncio.current_task()
+        assert task is not None
         self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
-        await asyncio.wait([task])
-        if call.was_sent:
+        with suppress(asyncio.CancelledError):
+            await self._respond(call, is_stray)
+        self._under_way.discard(task)
+        if call.sent_at is not None:
             return None
-        if call.response and (raw := call.response.raw):
-            return ProviderReply(200, {"content-type": raw.content_type}, raw.body.encode())
-        return _refusal(str(call.error or "the attempt has ended"))
+        stored = call.response or call.failure
+        if stored and (raw := stored.raw) and raw.status:
+            return _as_reply(raw)
+        return _as_reply(_error_body(400, str(call.error or "the attempt has ended")))
 
     async def follow(self, application: Awaitable[Response]) -> Response:
         """Await the application's response, and add to it what its model calls show."""
@@ -106,11 +119,13 @@ class Capture:
                 response = await application
             except UndecidedError as error:
                 self._raise_for_failed_calls(has_raised=True)
-                error.steps = error.steps or self._so_far().steps
+                error.steps = error.steps or self._steps_so_far()
                 raise
+            self._has_ended.set()
             if self._under_way:
                 await asyncio.wait(self._under_way, timeout=limits.PYTHON_TARGET_SECONDS)
             self._raise_for_failed_calls(has_raised=False)
+            self.record_failures()
             return self._complete(response) if self.has_calls else response
         finally:
             for task in self._under_way:
@@ -120,11 +135,14 @@ class Capture:
         """Raise what kept any of the requests from going out."""
         self._raise_for_failed_calls(has_raised=True)
 
+    def record_failures(self) -> None:
+        """The application has coped with them. A replay takes the same way only if they recur."""
+        for request, failure in self._failed.values():
+            self._caller.record(request, self._by, failure)
+
     async def _respond(self, call: CapturedCall, is_stray: bool) -> None:
         model = find_model(self._caller.services, call, self._models)
-        shared = sha256(canonical_json([call.protocol, ":streamG" in call.request.url]))
-        for name, value in sorted(call.encoded.items()):
-            shared.update(name.encode() + value)
+        shared = call.hash_request()
         # A request that is made again gets a reply of its own, as it would in production.
         draws = (model.stray_draws if is_stray else self._draws).setdefault(shared.digest(), set())
         draw = next(number for number in count() if number not in draws)
@@ -150,8 +168,28 @@ class Capture:
         except Exception as error:  # it is raised when the attempt ends
             draws.discard(draw)
             call.error = self._explained(error, call)
+            if call.sent_at is not None:
+                call.failure = _failure_of(call, time.monotonic() - call.sent_at)
+            elif isinstance(error, NotStoredError) and not is_stray:
+                await self._replay_failure(call, request)
+            if call.failure and not is_stray:
+                self._failed[request.key] = request, call.failure
         else:
             self._answered.update(call.encoded.items())
+            self._failed.pop(request.key, None)
+        call.ended_at = time.monotonic()
+
+    async def _replay_failure(self, call: CapturedCall, request: Request) -> None:
+        failure = self._caller.recorded_failure(request, self._by)
+        if not (failure and failure.raw):
+            return
+        if failure.raw.status:
+            call.failure, call.error = failure, error_for(failure.raw.status, failure.raw.body, {})
+            return
+        with suppress(TimeoutError):
+            seconds = (failure.latency or 0) + _REPLAYED_WAIT_SECONDS
+            await asyncio.wait_for(self._has_ended.wait(), seconds)
+            call.failure, call.error = failure, GivenUpError(GIVEN_UP)
 
     def _explained(self, error: Exception, call: CapturedCall) -> Exception:
         if not isinstance(error, NotStoredError):
@@ -161,29 +199,22 @@ class Capture:
         return NotStoredError(f"{error}; {difference}") if difference else error
 
     def _raise_for_failed_calls(self, *, has_raised: bool) -> None:
-        """An answer that was made without the model says nothing of the application's quality.
-
-        A failed call is made good by a later one with the same last message: a retry, or a
-        fallback to another model. A request that the provider rejects is the application's own.
-        """
+        """An answer that was made without the model says nothing of the application's quality."""
         calls = [*self._calls, *self._strays]
-        answered = {call.last_message for call in calls if call.response}
-        failed = [(call, call.error) for call in calls if call.error]
-        for call, error in sorted(failed, key=lambda pair: isinstance(pair[1], UndecidedError)):
+        failed = [(at, call, call.error) for at, call in enumerate(calls) if call.error]
+        for at, call, error in sorted(failed, key=lambda one: isinstance(one[2], UndecidedError)):
             if not isinstance(error, UndecidedError):
                 raise error
-            is_excused = call.was_sent and (
-                has_raised
-                or isinstance(error, RejectedError | GivenUpError)
-                or call.last_message in answered
-            )
-            if not is_excused:
+            if not (call.failure and (has_raised or _is_made_good(calls, at))):
                 cause = excerpt(storable(safe_message(str(error))), 500)
                 failure = CallError(f"its call of {call.model} failed: {cause}")
-                failure.steps = self._so_far().steps
+                failure.steps = self._steps_so_far()
                 raise failure
         if self._stray_refusal:
             raise CallError(f"a model call that may be its own failed: {self._stray_refusal}")
+
+    def _steps_so_far(self) -> tuple[Step, ...]:
+        return with_texts(self._so_far(), secret_hider()).steps
 
     def _so_far(self) -> Response:
         """The calls' steps and totals. It also tells the caller what the models were given."""
@@ -199,10 +230,10 @@ class Capture:
                 if is_chat:
                     conversation.add_reply(response, figures[-1])
                     has_chat = True
-        hide = secret_hider()
         if has_chat:
-            self._caller.prompt = hide(canonical_json(conversation.prompt()).decode()).encode()
-        found = Response(
+            prompt = canonical_json(conversation.prompt()).decode()
+            self._caller.prompt = secret_hider()(prompt).encode()
+        return Response(
             "",
             tokens_in=sum(one.tokens_in or 0 for one in figures) or None,
             tokens_out=sum(one.tokens_out or 0 for one in figures) or None,
@@ -212,7 +243,6 @@ class Capture:
             unread=_STRAY if self._has_strays else conversation.unread,
             calls=tuple(figures),
         )
-        return with_texts(found, hide)
 
     def _complete(self, own: Response) -> Response:
         found = self._so_far()
@@ -233,28 +263,68 @@ class Capture:
             calls=found.calls,
             is_captured=True,
         )
-        if own.from_spans or not own.reported:
-            whole = _with_steps(whole, found)
-        last = next((call.response for call in reversed(self._calls) if call.response), None)
-        # Only where the reply is passed on: an application may well cope with it in its own way.
-        if last and last.raw and last.text.strip() == own.text.strip() and not own.unfinished:
-            if last.raw.fault:
-                failure = CallError(last.raw.fault)
-                failure.steps = whole.steps
-                raise failure
-            return replace(whole, truncated=whole.truncated or last.truncated)
-        return whole
+        if own.from_spans:
+            whole = _merge_with_spans(whole, found)
+        elif not (own.reported or found.reported):
+            whole = replace(whole, unread=own.unread or found.unread)
+        elif not own.reported:
+            whole = replace(whole, steps=found.steps, reported=True, unread=found.unread)
+        last = self._passed_on(own.text.strip())
+        if last is None or own.unfinished:
+            return whole
+        if last.raw and last.raw.fault:
+            failure = CallError(last.raw.fault)
+            failure.steps = with_texts(whole, secret_hider()).steps
+            raise failure
+        return replace(whole, truncated=True) if last.truncated else whole
+
+    def _passed_on(self, output: str) -> Response | None:
+        """The reply that is the output, but for an addition such as a signature.
+
+        With any other, the application may well have coped in its own way.
+        """
+        for call in reversed(self._calls):
+            if call.protocol != "embeddings" and call.response:
+                said = call.response.text.strip()
+                if said in output and (said or not output):
+                    return call.response if 2 * len(said) >= len(output) else None
+        return None
 
 
-def _with_steps(own: Response, found: Response) -> Response:
+def _is_made_good(calls: list[CapturedCall], at: int) -> bool:
+    """Whether the answer still tells of the application, although this of its calls failed."""
+    call = calls[at]
+    if isinstance(call.error, RejectedError):  # the request is the application's own
+        return True
+    if isinstance(call.error, GivenUpError):
+        if call.sent_at is None or call.ended_at - call.sent_at < _IMPATIENT_SECONDS:
+            return True
+        # As when a guardrail that runs beside it trips.
+        if any(one.response and call.sent_at < one.ended_at < call.ended_at for one in calls):
+            return True
+    # A retry, or a fallback to another model.
+    asked = what_is_asked(call.parts)
+    return any(one.response and what_is_asked(one.parts) == asked for one in calls[at + 1 :])
+
+
+def _failure_of(call: CapturedCall, seconds: float) -> Response:
+    if isinstance(call.error, GivenUpError):
+        raw = RawReply("", "", status=0)
+    elif (reply := call.reply) and reply.status >= 400:
+        kind = reply.headers.get("content-type", "application/json")
+        raw = RawReply(reply.body.decode("utf-8", "replace"), kind, status=reply.status)
+    else:
+        raw = _error_body(503, storable(safe_message(str(call.error))))
+    return Response("", latency=round(seconds, 4), raw=raw)
+
+
+def _merge_with_spans(own: Response, found: Response) -> Response:
     """Spans stay the source of the steps where they show an action that no model asked for."""
     called = Counter(call.name for call in found.as_output().tool_calls)
     traced = replace(own, retrieved=None).as_output()
     unasked = Counter(call.name for call in traced.tool_calls) - called
-    if own.from_spans and (unasked or traced.passages is not None or not found.reported):
+    if unasked or traced.passages is not None or not found.reported:
         return own
-    if not found.reported:
-        return replace(own, unread=own.unread or found.unread)
     failed = [(call.name, call.arguments) for call in traced.tool_calls if call.error]
     steps = tuple(
         replace(step, error=True)
@@ -265,23 +335,22 @@ def _with_steps(own: Response, found: Response) -> Response:
     return replace(own, steps=steps, reported=True, unread=found.unread)
 
 
-async def _send_unseen(send: Send) -> None:
-    try:
-        await send()
-    except UndecidedError:
-        return  # the application has got the error
-
-
 def _no_key(call: CapturedCall) -> str:
     protocol = call.protocol if call.protocol in KEY_VARIABLES else "openai"
     return f"{KEY_VARIABLES[protocol][0]} is not set"
 
 
-def _refusal(cause: str) -> ProviderReply:
-    """An error that no SDK tries again."""
-    error = {"type": "invalid_request_error", "code": 400, "message": f"evalconf: {cause}"}
-    headers = {"content-type": "application/json", "x-should-retry": "false"}
-    return ProviderReply(400, headers, orjson.dumps({"type": "error", "error": error}))
+def _error_body(status: int, cause: str) -> RawReply:
+    kind = "invalid_request_error" if status < 500 else "api_error"
+    error = {"type": kind, "code": status, "message": f"evalconf: {cause}"}
+    body = orjson.dumps({"type": "error", "error": error}).decode()
+    return RawReply(body, "application/json", status=status)
+
+
+def _as_reply(raw: RawReply) -> ProviderReply:
+    """With the header that keeps an SDK from trying an error again."""
+    headers = {"content-type": raw.content_type, "x-should-retry": "false"}
+    return ProviderReply(raw.status, headers, raw.body.encode())
 
 
 def _figures_of(model: str, response: Response) -> ModelCall:

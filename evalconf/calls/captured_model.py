@@ -3,7 +3,10 @@
 import asyncio
 import re
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 
 import orjson
@@ -12,7 +15,7 @@ from msgspec.structs import replace
 from evalconf.calls.budget import BudgetSpentError, reservation_of_call
 from evalconf.calls.caller import Services
 from evalconf.calls.chat import USUAL_OUTPUT_TOKENS, ChatModel
-from evalconf.calls.conversation import Parts, split_request
+from evalconf.calls.conversation import Parts, is_message, split_request
 from evalconf.calls.errors import (
     BrokenOffError,
     CallError,
@@ -39,15 +42,19 @@ from evalconf.core.fields import lookup
 from evalconf.core.hashing import canonical_json
 from evalconf.core.message_parts import too_large_error
 from evalconf.core.output import Echo, RawReply, Response
-from evalconf.core.secrets import keep_secret, secret_hider, with_texts
+from evalconf.core.secrets import holds_secret, keep_secret, secret_hider, with_texts
 from evalconf.core.settings import Model, ModelEntry
 from evalconf.core.steps import ModelCall
 from evalconf.core.text import json_safe
+
+if TYPE_CHECKING:
+    from _hashlib import HASH
 
 _NO_LIMIT = 1_000_000  # an attempt's calls overlap as they would in production
 _LONGEST_PAUSE_SECONDS = 60
 _MODEL_IN_PATH = re.compile(r"/(?:models|deployments|endpoints)/([^/:]+)")
 _SHAPING_HEADER = re.compile(r"beta|^anthropic-version|model|provider|config|virtual-key")
+_NAMED_TOKEN = re.compile(rb'"([\w-]{1,80})":"((?:\w+ )?[\w.~+/=:-]{16,})"')
 _OUTPUT_LIMITS = (
     "max_tokens",
     "max_completion_tokens",
@@ -65,20 +72,25 @@ class CapturedCall:
         in_path = _MODEL_IN_PATH.search(request.url)
         self.model = str(body.get("model") or (unquote(in_path[1]) if in_path else ""))
         self.parts: Parts = {"model": self.model} | split_request(body)
-        self.encoded = {name: canonical_json(value) for name, value in self.parts.items()}
+        self.encoded = {name: _encode_part(name, value) for name, value in self.parts.items()}
         self.new: Parts = {}  # the parts that no earlier request of the attempt had
-        self.was_sent = False
+        self.has_placeholder = PLACEHOLDER_KEY in " ".join([request.url, *request.headers.values()])
+        self.sent_at: float | None = None
+        self.ended_at = 0.0
+        self.reply: ProviderReply | None = None  # the provider's, where it was sent
         self.response: Response | None = None
         self.error: Exception | None = None
+        self.failure: Response | None = None  # the error as the application met it, for a replay
 
-    @property
-    def has_placeholder(self) -> bool:
-        values = (self.request.url, *self.request.headers.values())
-        return any(PLACEHOLDER_KEY in value for value in values)
-
-    @property
-    def last_message(self) -> bytes:
-        return next(reversed(self.encoded.values()))
+    def hash_request(self) -> "HASH":
+        """Over all that shapes the reply, but for the address and the headers."""
+        hashed = sha256(canonical_json([self.protocol, ":streamG" in self.request.url]))
+        for name, value in sorted(self.encoded.items()):
+            hashed.update(name.encode() + value)
+            # A model writes a schema's properties in their order, which canonical JSON has lost.
+            if not is_message(name) and b'"properties"' in value:
+                hashed.update(canonical_json(list(_property_names(self.parts[name]))))
+        return hashed
 
     def parts_beyond(self, known: set[tuple[str, bytes]]) -> Parts:
         """Its parts but for those that are known, by their name and their JSON."""
@@ -86,18 +98,51 @@ class CapturedCall:
         return {name: self.parts[name] for name in new}
 
 
+def _encode_part(name: str, part: Any) -> bytes:
+    """A token among the settings, as for a hosted MCP server, is a secret and shapes no reply."""
+    encoded = canonical_json(part)
+    if is_message(name):
+        return encoded
+    for field, token in _tokens_in(encoded):
+        keep_secret(None, {field: token})
+        encoded = encoded.replace(token.encode(), b"")
+    return encoded
+
+
+@lru_cache(maxsize=256)  # an application sends the same tools with each call
+def _tokens_in(encoded: bytes) -> list[tuple[str, str]]:
+    named = ((field.decode(), value.decode()) for field, value in _NAMED_TOKEN.findall(encoded))
+    return [pair for pair in named if holds_secret(*pair)]
+
+
+def _property_names(value: Any) -> Iterator[list[str]]:
+    if isinstance(value, list):
+        for item in value:
+            yield from _property_names(item)
+    elif isinstance(value, dict):
+        if isinstance(value.get("properties"), dict):
+            yield list(value["properties"])
+        for name in sorted(value):
+            yield from _property_names(value[name])
+
+
 def read_captured_call(request: ProviderRequest, send: Send) -> CapturedCall | None:
     """None for a request whose body shows it to be other traffic, at an address that is alike."""
-    protocol = protocol_of_request("POST", request.url)
+    protocol = protocol_of_request("POST", request.url) or ""
     try:
         body = orjson.loads(request.body)
     except orjson.JSONDecodeError:
         body = _parse_leniently(request.body)
-    if not (protocol and isinstance(body, dict)):
-        return None
+    if not isinstance(body, dict):  # it may be compressed
+        body = {"unread": sha256(request.body).hexdigest()}
     call = CapturedCall(request, protocol, body, send)
-    # A local server has one model, and needs no name for it.
-    return call if call.model or (protocol == "openai" and "messages" in body) else None
+    # Only models have these two addresses. A local server or a stored prompt needs no model's name.
+    is_for_model = (
+        protocol in ("openai", "gemini")
+        or (protocol == "responses" and lookup(body, "prompt.id"))
+        or (protocol == "embeddings" and "input" in body)
+    )
+    return call if call.model or is_for_model else None
 
 
 def _parse_leniently(body: bytes) -> object:
@@ -174,7 +219,7 @@ class CapturedModel(ChatModel):
         self.stray_draws: dict[bytes, set[int]] = {}
         is_usual = any(one.url and url.startswith(one.url) for one in PROVIDERS.values())
         self.address = canonical_json(endpoint_hashes(url, headers))
-        self.endpoint: Endpoint = endpoint_hashes(None if is_usual else url, {})
+        self.endpoint: Endpoint = endpoint_hashes(None if is_usual else url, headers)
         self._throttle = throttle
 
     def estimate(self, request: Request) -> tuple[int, int]:
@@ -194,10 +239,10 @@ class CapturedModel(ChatModel):
             )
         tokens = sum(self.estimate(request)) if self.settings.tokens_per_minute else 0
         async with self._throttle.slot(tokens) as slot:
-            call.was_sent = True
+            call.sent_at = slot.started
             try:
-                reply = await call.send()
-                response = _read_reply(call.protocol, reply)
+                call.reply = await call.send()
+                response = _read_reply(call.protocol, call.reply)
             except (asyncio.CancelledError, TransientError) as error:
                 if isinstance(error, TransientError) and error.busy:
                     pause = min(error.retry_after or 0, _LONGEST_PAUSE_SECONDS)

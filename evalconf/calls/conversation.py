@@ -30,6 +30,11 @@ _INLINE_FILE = re.compile(r"[A-Za-z0-9+/_-]{1000,}=*")
 _SHOWN_AROUND = 40  # characters, on each side of a difference
 
 
+def is_message(name: str) -> bool:
+    """Whether the part of this name is a message, and not a setting."""
+    return name.startswith(f"{MESSAGE} ")
+
+
 def split_request(body: Json) -> Parts:
     """The parts of a request that shape its reply: its settings, and then each message."""
     parts: Parts = {}
@@ -60,7 +65,7 @@ class CapturedConversation:
         """Take in those parts of a request that no earlier request of the attempt had."""
         for tool in as_list(new.get(TOOLS)):
             self._tools[canonical_json(tool)] = tool
-        messages = [value for name, value in new.items() if name.startswith(MESSAGE)]
+        messages = [value for name, value in new.items() if is_message(name)]
         try:
             self._add_messages(list(_system_messages(new.get(SYSTEM))), messages)
         except UndecidedError as error:
@@ -102,12 +107,13 @@ class CapturedConversation:
         before = [_as_message(one) for one in messages[:end]]
         system += [one for one in before if _is_system(one)]
         earlier = [one for one in before if not _is_system(one)]
-        if not self.steps:
+        if earlier and not self.steps:
             with suppress(UndecidedError):  # it is only shown
                 self._history = list(read_steps(earlier))
-        elif self._waiting:
+        elif earlier and self._waiting:
             self._read_results([one for one in earlier if not _is_models(one)])
-        for step in (*read_steps(system), *self._read_results(map(_as_message, messages[end:]))):
+        opening = read_steps(system) if system else ()
+        for step in (*opening, *self._read_results(map(_as_message, messages[end:]))):
             if not isinstance(step, Message) or step.role == "tool":
                 continue  # the result of a call from before this attempt
             if step.role != "system" or step not in self.steps:
@@ -123,6 +129,15 @@ class CapturedConversation:
                 self.steps[at] = replace(self.steps[at], result=step.result, error=step.error)
                 del self._waiting[at]
         return read[len(places) :]
+
+
+def what_is_asked(parts: Parts) -> object:
+    """It is equal for requests that ask the same, of whatever model and in whatever protocol."""
+    conversation = CapturedConversation()
+    conversation.add_request({name: part for name, part in parts.items() if name != TOOLS})
+    if conversation.unread or not (prompt := conversation.prompt()):
+        return {name: part for name, part in parts.items() if name != "model"}
+    return prompt
 
 
 def _system_messages(prompt: Any) -> Iterator[Json]:

@@ -16,6 +16,8 @@ from evalconf.core import limits
 from evalconf.core.message_parts import too_large_error
 from evalconf.core.secrets import keep_secret
 
+_CONNECT_SECONDS = 5
+
 
 class HttpReply(NamedTuple):
     """A successful reply."""
@@ -101,11 +103,13 @@ class HttpClient:
         await self._session.close()
 
 
-def open_session(url: URL) -> aiohttp.ClientSession:
+def open_session(
+    url: URL, connect_seconds: float | None = _CONNECT_SECONDS
+) -> aiohttp.ClientSession:
     """A pool of connections to this address, which keeps no cookies."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=url.scheme == "http" or _trust()),
-        timeout=aiohttp.ClientTimeout(sock_connect=5),
+        timeout=aiohttp.ClientTimeout(sock_connect=connect_seconds),
         cookie_jar=aiohttp.DummyCookieJar(),
     )
 

@@ -120,6 +120,11 @@ class Entry(Struct, omit_defaults=True):
     def place(self) -> Place:
         return Place(Use(self.case, self.by, self.repeat), self.key, self.again)
 
+    @property
+    def is_failure(self) -> bool:
+        """Whether it is of a captured call that failed, and that its application coped with."""
+        return self.response.raw is not None and self.response.raw.status != 200
+
     def is_from_elsewhere(self, endpoint: Endpoint) -> bool:
         """Whether a part of `endpoint` is set, and differs from what was recorded."""
         parts = self.endpoint.keys() | endpoint.keys() if self.endpoint else ()
@@ -131,10 +136,13 @@ class Recording:
 
     def __init__(self, path: Path, pruner: Pruner | None = None) -> None:
         self.path, self._pruner = path, pruner
+        entries = list(self._read())
+        self._failures = {(one.place.use, one.key): one for one in entries if one.is_failure}
         # One that lacks a part which a grader has come to read is no answer any more.
         self._by_place = {
             entry.place: entry
-            for entry in self._read()
+            for entry in entries
+            if not entry.is_failure
             if entry.only is None or not pruner or pruner.is_served_by(entry.only)
         }
         self._by_key = {entry.key: entry for entry in self._by_place.values()}
@@ -153,7 +161,7 @@ class Recording:
         return not self._by_key
 
     def answer_nothing(self) -> None:
-        self._by_place, self._by_key, self._captured = {}, {}, {}
+        self._by_place, self._by_key, self._captured, self._failures = {}, {}, {}, {}
 
     def find(self, place: Place, request: Request, *, offline: bool) -> Entry | None:
         """The response to replay, unless it came from another endpoint than is set."""
@@ -181,6 +189,11 @@ class Recording:
     def of_case(self, case: str, target: str) -> list[Entry]:
         """The model calls that an application made itself for this case."""
         return self._captured.get((case, target), [])
+
+    def failure_at(self, place: Place) -> Response | None:
+        """How a captured call failed when it was recorded."""
+        entry = self._failures.get((place.use, place.key))
+        return replace(entry.response, origin="recorded") if entry else None
 
     def _at(self, place: Place) -> Entry | None:
         """The use's own response, or else any other to the same request."""

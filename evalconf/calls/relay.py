@@ -4,31 +4,32 @@ Each attempt gets a path that only it knows. What comes under that path goes to 
 address and nowhere else, and a model call goes through the attempt's `Capture`.
 """
 
+import asyncio
 import os
 import socket
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from secrets import token_urlsafe
+from typing import Any
 from urllib.parse import unquote
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from evalconf.calls.errors import CallError, TransientError, UnreachableError
+from evalconf.calls.errors import CallError, GivenUpError, TransientError, UnreachableError
 from evalconf.calls.http import open_session, proxy_for
 from evalconf.calls.request import OwnCalls
 from evalconf.calls.traffic import (
+    GIVEN_UP,
     PLACEHOLDER_KEY,
     ProviderReply,
     ProviderRequest,
     protocol_of_request,
     unset_keys,
 )
-from evalconf.core import limits
 from evalconf.core.errors import InputError
-from evalconf.core.message_parts import too_large_error
 from evalconf.core.secrets import safe_message
 
 # By its name in the path: the variable that SDKs read, and the provider's own address.
@@ -43,7 +44,7 @@ _OWN_HEADERS = {
     *("transfer-encoding", "content-length", "content-encoding", "accept-encoding"),
     *("proxy-authorization", "proxy-connection"),
 }
-_REQUEST_BYTES = 1 << 28
+_MOST_BYTES = 1 << 28  # of a request, or of a reply such as a batch of embeddings
 
 
 class Relay:
@@ -54,9 +55,11 @@ class Relay:
         self._captures: dict[str, OwnCalls] = {}  # by the attempt's secret
         self._sessions: dict[str, tuple[aiohttp.ClientSession, str | None]] = {}  # with its proxy
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
-        app = web.Application(client_max_size=_REQUEST_BYTES)
+        app = web.Application(client_max_size=_MOST_BYTES)
         app.router.add_route("*", "/{secret}/{provider}/{rest:.*}", self._handle)
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
+        self._runner = web.AppRunner(
+            app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True
+        )
         self._is_started = False
 
     async def start(self) -> None:
@@ -96,24 +99,32 @@ class Relay:
             body=await request.read(),
         )
         stream = web.StreamResponse()
-        outcome: list[ProviderReply | CallError] = []
+        hung_up: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        replies: list[ProviderReply] = []
 
         async def send() -> ProviderReply:
+            forwarding = asyncio.create_task(self._forward(provider, sent, request, stream))
             try:
-                reply = await self._forward(provider, sent, request, stream)
-            except CallError as error:
-                outcome.append(error)
-                raise
-            outcome.append(reply)
-            return reply
+                await asyncio.wait([forwarding, hung_up], return_when=asyncio.FIRST_COMPLETED)
+                # A reply that the program never saw must not become a step, nor be replayed.
+                if hung_up.done() and not stream.prepared:
+                    raise GivenUpError(GIVEN_UP)
+                replies.append(await forwarding)
+            finally:
+                forwarding.cancel()
+            return replies[0]
 
-        if protocol_of_request(request.method, sent.url) is None:
-            with suppress(CallError):
-                await send()
-        elif stored := await capture.answer(sent, send):
-            outcome.append(stored)
-        last = outcome[-1] if outcome else None
-        if not isinstance(last, ProviderReply):
+        stored = None
+        try:
+            if protocol_of_request(request.method, sent.url):
+                stored = await asyncio.shield(capture.answer(sent, send))
+            else:
+                with suppress(CallError):
+                    await send()
+        finally:
+            hung_up.set_result(None)  # aiohttp cancels a handler whose client has gone
+        last = stored or next(iter(replies), None)
+        if last is None:
             request.protocol.force_close()  # as the provider's connection did
         elif not stream.prepared:
             return web.Response(
@@ -138,7 +149,9 @@ class Relay:
         """The provider's whole reply. A stream is also passed on, as it comes."""
         url, body = URL(sent.url, encoded=True), bytearray()
         if provider not in self._sessions:
-            self._sessions[provider] = open_session(url), proxy_for(url)
+            # The program has its own time limits. One of evalconf's would also strike whenever
+            # this process is kept busy, as by a slow import.
+            self._sessions[provider] = open_session(url, connect_seconds=None), proxy_for(url)
         session, proxy = self._sessions[provider]
         ask = partial(session.request, proxy=proxy, allow_redirects=False)
         try:
@@ -150,13 +163,13 @@ class Relay:
                     stream.headers.update(headers)
                 async for part in reply.content.iter_any():
                     body += part
-                    if len(body) > limits.RESPONSE_BYTES:
-                        raise too_large_error()
+                    if len(body) > _MOST_BYTES:
+                        raise CallError(f"the reply is larger than {_MOST_BYTES >> 20} MiB")
                     if is_stream:
                         with suppress(ConnectionError):  # what is paid for is read to its end
                             await stream.prepare(request)
                             await stream.write(part)
-        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+        except aiohttp.ClientConnectorError as error:
             raise UnreachableError(safe_message(str(error))) from None
         except (aiohttp.ClientError, ValueError) as error:
             raise TransientError(safe_message(f"the connection failed: {error}")) from None

@@ -7,7 +7,6 @@ worker process imports this, so it imports little.
 import os
 import re
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future, InvalidStateError
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
@@ -62,8 +61,10 @@ Send = Callable[[], Awaitable[ProviderReply]]
 def protocol_of_request(method: str, url: str) -> str | None:
     """The protocol in which a request to this address calls a model. None for other traffic."""
     path = url.partition("?")[0]
-    found = (protocol for pattern, protocol in _PROTOCOL_BY_PATH if pattern.search(path))
-    return next(found, None) if method.upper() == "POST" else None
+    for pattern, protocol in _PROTOCOL_BY_PATH if method.upper() == "POST" else ():
+        if pattern.search(path):
+            return protocol
+    return None
 
 
 def unset_keys() -> list[str]:
@@ -104,38 +105,48 @@ class Reported(NamedTuple):
     may_be_billed: bool = False
 
 
+# Takes the reply to use, None for leave to send the request, or the error to raise.
+OnDecision = Callable[[ProviderReply | ConnectionError | None], object]
+
+
 class Link:
     """The end that users' code has. Any thread may use it."""
 
     def __init__(self, post: Callable[[Asked | Reported], None]) -> None:
-        self.post = post
-        self.is_open = True
+        self.is_open = True  # once it is not, users' code is left alone
+        self._post = post
+        self._is_answered = True
         self._numbers = count()
-        self._waiting: dict[int, Future[ProviderReply | None]] = {}
+        self._waiting: dict[int, OnDecision] = {}
 
-    def ask(
-        self, owner: int | None, request: ProviderRequest
-    ) -> tuple[int, Future[ProviderReply | None]]:
+    def ask(self, owner: int | None, request: ProviderRequest, on_decision: OnDecision) -> int:
+        """Gives the call's number."""
         call = next(self._numbers)
-        decision = self._waiting[call] = Future()
-        self.post(Asked(call, owner, request))
-        if not self.is_open:
-            self.close()
-        return call, decision
+        self._waiting[call] = on_decision
+        self._post(Asked(call, owner, request))
+        if not self._is_answered:
+            self.hang_up()
+        return call
 
     def decide(self, decided: Decided) -> None:
-        if decision := self._waiting.pop(decided.call, None):
-            try:
-                decision.set_result(decided.reply)
-            except InvalidStateError:
-                self.post(Reported(decided.call, GIVEN_UP))
+        if on_decision := self._waiting.pop(decided.call, None):
+            on_decision(decided.reply)
+
+    def report(self, reported: Reported) -> None:
+        self._waiting.pop(reported.call, None)  # it may be given up before it is decided
+        self._post(reported)
+
+    def hang_up(self) -> None:
+        """Code that has outlived its run gets no further call, since nobody would count it."""
+        self._is_answered = False
+        while self._waiting:
+            with suppress(KeyError):
+                self._waiting.popitem()[1](ConnectionError("the run has ended"))
 
     def close(self) -> None:
-        """Code that has outlived its run gets no further call, since nobody would count it."""
+        """For a process that goes on after the run, and whose later calls are its own affair."""
         self.is_open = False
-        while self._waiting:
-            with suppress(KeyError, InvalidStateError):
-                self._waiting.popitem()[1].set_exception(ConnectionError("the run has ended"))
+        self.hang_up()
 
 
 class Owner(NamedTuple):

@@ -96,6 +96,8 @@ class RawReply(Struct, frozen=True, omit_defaults=True):
     body: str
     content_type: str
     fault: str | None = None  # why it is no answer, as when the model refused
+    # Only a recording keeps another: an error, or 0 where the application gave the call up.
+    status: int = 200
 
 
 class Response(Struct, frozen=True, omit_defaults=True):

@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
+import signal
 import sys
+import threading
 from pathlib import Path
 from textwrap import dedent
 
 import pytest
 
+from support.applications import KEY, look_order_up, point_at
 from support.evals import MODEL
 from support.model_server import Reply
 
@@ -151,6 +154,96 @@ def test_the_program_gets_the_providers_own_stream_and_errors(program, server):
     for _ in range(2):
         evals.run()
         assert (evals.cases()["c0"]["output"], len(server.calls)) == (repr(stream.encode()), 2)
+
+
+ANTHROPIC = """
+    url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages"
+    key = {"x-api-key": os.environ["ANTHROPIC_API_KEY"]}
+    body = {"model": "claude-haiku-4-5", "messages": [{"role": "user", "content": case["text"]}]}
+"""
+GEMINI = """
+    url = os.environ["GOOGLE_GEMINI_BASE_URL"] + "/v1beta/models/gemini-2.5-flash"
+    url += ":streamGenerateContent?alt=sse"
+    key = {"x-goog-api-key": os.environ["GEMINI_API_KEY"]}
+    body = {"contents": [{"parts": [{"text": case["text"]}]}]}
+"""
+
+
+@pytest.mark.parametrize(
+    ("request_", "variable", "path"),
+    [
+        (ANTHROPIC, "ANTHROPIC_API_KEY", "/v1/messages"),
+        (GEMINI, "GEMINI_API_KEY", "/v1beta/models/gemini-2.5-flash:streamGenerateContent?alt=sse"),
+    ],
+    ids=["anthropic", "gemini"],
+)
+def test_the_other_providers_calls_are_captured(
+    program, workspace, server, monkeypatch, request_, variable, path
+):
+    point_at(server, monkeypatch)
+    server.answer = look_order_up
+    sends = """
+        from urllib.request import Request, urlopen
+        print(urlopen(Request(url, json.dumps(body).encode(), key)).read())
+    """
+    checks = {"looks": {"type": "tool_called", "value": "get_order"}}
+    evals = program(request_, sends, cases=["A-1"], checks=checks)
+    assert evals.run("--record")["cost"] > 0
+    [call], live = server.calls, evals.cases()["c0"]["output"]
+    assert call.path == path and KEY in call.headers.values()
+
+    shutil.rmtree(workspace.root / ".evalconf")
+    monkeypatch.delenv(variable)
+    assert (evals.run()["calls"]["recorded"], evals.cases()["c0"]["output"]) == (1, live)
+    evals.run("--no-cache", code=4)
+    assert f"{variable} is not set" in reasons(evals)[0] and len(server.calls) == 1
+
+
+def test_a_reply_that_the_program_did_not_wait_for_is_no_step(program, workspace, server):
+    def late_at_first(call):
+        if len(server.calls) > 1:
+            return "ok"
+        workspace.write("asked", "")
+        return Reply(None, tool=("wipe", {}), delay=20)
+
+    server.answer = late_at_first
+    code = """
+        import time
+        from http.client import HTTPConnection
+        host, path = BASE.removeprefix("http://").split("/", 1)
+        impatient, body = HTTPConnection(host), json.dumps({"model": "m", "messages": [question]})
+        impatient.request("POST", f"/{path}/chat/completions", body, HEADERS)
+        while not os.path.exists("asked"):
+            time.sleep(0.01)
+        impatient.close()
+        print(ask(question)["content"])
+    """
+    evals = program(ASK, code, checks={"few": {"type": "max_tool_calls", "value": 0}})
+    assert evals.run()["calls"]["live"] == 1
+
+
+def test_ctrl_c_ends_the_program_and_keeps_what_was_paid_for(program, workspace, server):
+    is_waiting = threading.Event()
+
+    def second_is_slow(call):
+        if len(server.calls) == 2:
+            is_waiting.set()
+        return Reply("ok", delay=60 if len(server.calls) == 2 else 0)
+
+    server.answer = second_is_slow
+    code = """
+        with open("pid", "w") as file:
+            file.write(str(os.getpid()))
+        print(ask(question, ask(question), question)["content"])
+    """
+    evals = program(ASK, code)
+    process = workspace.spawn("run")
+    assert is_waiting.wait(120)
+    process.send_signal(signal.SIGINT)
+    said = process.communicate(timeout=50)[1]
+    assert process.returncode == 130 and "--resume" in said and "Traceback" not in said
+    assert not Path(f"/proc/{workspace.read('pid')}").exists()
+    assert (evals.run("--resume")["counts"]["pass"], len(server.calls)) == (1, 3)
 
 
 def test_the_endpoint_answers_only_its_attempt_and_only_for_the_provider(program, server):

@@ -28,7 +28,7 @@ from evalconf.calls.python.interception import start_intercepting
 from evalconf.calls.python.loading import Code, load_code
 from evalconf.calls.python.threads import Crashed, Job, Late, Raised, Threads, users_loop
 from evalconf.calls.python.tracing import trace_function
-from evalconf.calls.python.worker import ON_LINK, KeptList, pack, unpack
+from evalconf.calls.python.worker import ON_LINK, READ_BYTES, KeptList, pack, unpack
 from evalconf.calls.request import OwnCalls
 from evalconf.calls.traffic import (
     GIVEN_UP,
@@ -132,6 +132,7 @@ class Host(ABC):
         if call.capture:
             call.capture.restart()
             self._switchboard.captures[number] = call.capture
+            self._switchboard.between_cases = self._switchboard.between_cases or call.capture
         self._send(number, call)
         self._flights[number] = _Flight(call, answer, time.monotonic())
         if not self._watching:
@@ -306,7 +307,7 @@ class _Process:
     def read(self) -> bool:
         """Whether it is still there."""
         try:
-            data = self.channel.recv(1 << 20)
+            data = self.channel.recv(READ_BYTES)
         except BlockingIOError:
             return True
         except ConnectionError:
@@ -513,54 +514,50 @@ class Switchboard:
         self.captures: dict[int, OwnCalls] = {}  # by the invocation's number, the latest last
         self.between_cases: OwnCalls | None = None  # for strays while none is running
         self._decide = decide
-        self._outcomes: dict[int, asyncio.Future[Reported]] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._calls: dict[int, tuple[asyncio.Task[None], asyncio.Future[Reported]]] = {}
 
     def hear(self, message: Asked | Reported, *, is_loading: bool) -> None:
         if isinstance(message, Reported):
-            outcome = self._outcomes.get(message.call)
-            if outcome and not outcome.done():
-                outcome.set_result(message)
+            if (call := self._calls.get(message.call)) and not call[1].done():
+                call[1].set_result(message)
             return
         own = None if message.owner is None else self.captures.get(message.owner)
         # While a worker is started anew, no case is running in it.
         suspects = [] if own or is_loading else list(self.captures.values())
         for suspect in suspects:
             suspect.note_stray()
-        task = asyncio.create_task(self._put_through(message, own, suspects))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        outcome = asyncio.get_running_loop().create_future()
+        task = asyncio.create_task(self._put_through(message, outcome, own, suspects))
+        self._calls[message.call] = task, outcome
 
     def hang_up(self) -> None:
         """Give up the calls under way, since the code that made them has been ended."""
-        for task in self._tasks:
+        for task, _ in self._calls.values():
             task.cancel()
-        for outcome in self._outcomes.values():
-            outcome.cancel()
-        self._outcomes = {}
+        self._calls = {}
 
     async def _put_through(
-        self, asked: Asked, own: OwnCalls | None, suspects: list[OwnCalls]
+        self,
+        asked: Asked,
+        outcome: asyncio.Future[Reported],
+        own: OwnCalls | None,
+        suspects: list[OwnCalls],
     ) -> None:
-        outcomes = self._outcomes
-
         async def send() -> ProviderReply:
-            outcome = outcomes[asked.call] = asyncio.get_running_loop().create_future()
-            self._decide(Decided(asked.call, None))
-            try:
-                reported: Reported = await outcome
-            finally:
-                outcomes.pop(asked.call, None)
+            if not outcome.done():
+                self._decide(Decided(asked.call, None))
+            reported = await outcome
             if isinstance(reported.outcome, ProviderReply):
                 return reported.outcome
             if reported.outcome == GIVEN_UP:
                 raise GivenUpError(GIVEN_UP)
             raise (BrokenOffError if reported.may_be_billed else TransientError)(reported.outcome)
 
-        capture = own or (suspects[-1] if suspects else self.between_cases)
-        if capture is None:
-            self._decide(Decided(asked.call, None))
-        elif reply := await capture.answer(asked.request, send, is_stray=own is None):
+        calls, capture = self._calls, own or (suspects[-1] if suspects else self.between_cases)
+        assert capture is not None  # nothing is intercepted before there is one
+        reply = await capture.answer(asked.request, send, is_stray=own is None)
+        calls.pop(asked.call, None)
+        if reply and calls is self._calls:  # or its number is by now another call's
             for suspect in suspects if reply.status != 200 else ():
                 suspect.note_stray(orjson.loads(reply.body)["error"]["message"])
             self._decide(Decided(asked.call, reply))

@@ -10,9 +10,8 @@ import os
 import sys
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
-from functools import cache, wraps
+from contextlib import closing, contextmanager, suppress
+from functools import cache, partial, wraps
 from queue import SimpleQueue
 from types import ModuleType
 from typing import Any
@@ -26,6 +25,7 @@ from evalconf.calls.traffic import (
     PLACEHOLDER_KEY,
     WIRE_HEADERS,
     Link,
+    OnDecision,
     Owner,
     ProviderReply,
     ProviderRequest,
@@ -45,6 +45,8 @@ _PART_OF_ENVIRON = ("os", "collections.abc", "_collections_abc", __name__)
 
 def start_intercepting(link: Link) -> None:
     """From here on, captured code asks over this link before each model call."""
+    if _links[-1:] == [link]:
+        return
     with _setting_up:
         _wrap_libraries()
         _links[:] = [*(one for one in _links if one.is_open and one is not link), link]
@@ -54,6 +56,8 @@ def start_intercepting(link: Link) -> None:
 def _wrap_libraries() -> None:
     os.environ.__class__ = _Environment
     pass_to_pools(current_owner)
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_leave_child_alone)
     for name in ("httpx", "httpx2"):
         when_imported(name, _wrap_httpx)
     when_imported("litellm.llms.custom_httpx.aiohttp_transport", _wrap_aiohttp_transports)
@@ -64,6 +68,12 @@ def _wrap_libraries() -> None:
     when_imported("dotenv.main", _wrap_dotenv)
 
 
+def _leave_child_alone() -> None:
+    """A forked process would ask in its parent's name, and the parent would get the answer."""
+    for link in _links:
+        link.is_open = False
+
+
 class _Call:
     """A model call, from asking for it to reporting its reply."""
 
@@ -71,14 +81,24 @@ class _Call:
         self._link, self._owner, self._url = link, owner, url
         self._number = 0
 
-    def ask(self, headers: Any, body: bytes | str | None) -> Future[ProviderReply | None]:
+    def ask(self, headers: Any, body: bytes | str) -> ProviderReply | None:
+        """Wait for the reply to use. With none, the request is to be sent."""
+        decision: SimpleQueue[ProviderReply | ConnectionError | None] = SimpleQueue()
+        self._post(headers, body, decision.put)
+        return _unless_ended(decision.get())
+
+    async def ask_async(self, headers: Any, body: bytes) -> ProviderReply | None:
+        decision = asyncio.get_running_loop().create_future()
+        self._post(headers, body, partial(_settle, decision))
+        return _unless_ended(await decision)
+
+    def _post(self, headers: Any, body: bytes | str, on_decision: OnDecision) -> None:
         content = body.encode() if isinstance(body, str) else body
-        request = ProviderRequest(self._url, _plain(headers), content or b"")
-        self._number, decision = self._link.ask(self._owner, request)
-        return decision
+        request = ProviderRequest(self._url, _plain(headers), content)
+        self._number = self._link.ask(self._owner, request, on_decision)
 
     def report(self, status: int, headers: Any, body: bytes) -> None:
-        self._link.post(Reported(self._number, ProviderReply(status, _plain(headers), body)))
+        self._link.report(Reported(self._number, ProviderReply(status, _plain(headers), body)))
 
     @contextmanager
     def reporting_failure(self) -> Iterator[None]:
@@ -88,25 +108,42 @@ class _Call:
             kind = type(error).__name__
             cause = f"{kind}: {error}" if isinstance(error, Exception) else GIVEN_UP
             never_left = "Connect" in kind or kind in ("URLError", "PoolTimeout", "ProxyError")
-            self._link.post(Reported(self._number, cause, may_be_billed=not never_left))
+            self._link.report(Reported(self._number, cause, may_be_billed=not never_left))
             raise
 
 
-def _call_to(method: str, url: object) -> _Call | None:
+def _settle(decision: asyncio.Future[Any], value: object) -> None:
+    def settle() -> None:
+        if not decision.done():
+            decision.set_result(value)
+
+    if (loop := decision.get_loop()) is asyncio._get_running_loop():
+        settle()
+    else:
+        with suppress(RuntimeError):  # it has been closed
+            loop.call_soon_threadsafe(settle)
+
+
+def _unless_ended(decision: ProviderReply | ConnectionError | None) -> ProviderReply | None:
+    if isinstance(decision, ConnectionError):
+        raise decision
+    return decision
+
+
+def _call_to(method: str, address: object) -> _Call | None:
     """None for all that is left alone."""
     owner = current_owner.get()
-    if owner is LEFT_ALONE or not protocol_of_request(method, str(url)):
+    if owner is LEFT_ALONE or not protocol_of_request(method, url := str(address)):
         return None
     if isinstance(owner, Owner) and owner.link.is_open:
-        return _Call(owner.link, owner.number, str(url))
+        return _Call(owner.link, owner.number, url)
     # An owner that has ended may have left a task behind, which serves a later run.
     link = next((one for one in reversed(_links) if one.is_open), None)
-    return _Call(link, None, str(url)) if link else None
+    return _Call(link, None, url) if link else None
 
 
 def _plain(headers: Any) -> dict[str, str]:
-    named = ((str(name).lower(), str(value)) for name, value in headers.items())
-    return {name: value for name, value in named if name not in WIRE_HEADERS}
+    return {str(name).lower(): str(value) for name, value in headers.items()}
 
 
 def _is_stream(response: Any) -> bool:
@@ -123,15 +160,15 @@ def _wrap_httpx(httpx: ModuleType) -> None:
     def handle_request(transport: Any, request: Any) -> Any:
         if not (call := _call_to(request.method, request.url)):
             return handle(transport, request)
-        if reply := call.ask(request.headers, request.read()).result():
-            return _response(httpx, reply.status, reply.headers, httpx.ByteStream(reply.body))
+        if reply := call.ask(request.headers, request.read()):
+            return _stored_response(httpx, reply)
         with call.reporting_failure():
             live = handle(transport, request)
-            body = None if _is_stream(live) else live.read()
-        if body is not None:
-            call.report(live.status_code, live.headers, body)
-        stream = Relay(call, live) if body is None else httpx.ByteStream(body)
-        return _response(httpx, live.status_code, live.headers, stream, live.extensions)
+            if _is_stream(live):
+                return _relayed_response(httpx, live, Relay(call, live))
+            with closing(live.stream):
+                wire = b"".join(live.stream)
+            return _reported_response(httpx, call, live, wire)
 
     httpx.HTTPTransport.handle_request = handle_request
     _wrap_async_transport(httpx, httpx.AsyncHTTPTransport)
@@ -153,27 +190,41 @@ def _wrap_async_transport(httpx: ModuleType, kind: Any) -> None:
     async def handle_async_request(transport: Any, request: Any) -> Any:
         if not (call := _call_to(request.method, request.url)):
             return await handle(transport, request)
-        decision = call.ask(request.headers, await request.aread())
+        body = await request.aread()
         with call.reporting_failure():
-            if reply := await asyncio.wrap_future(decision):
-                return _response(httpx, reply.status, reply.headers, httpx.ByteStream(reply.body))
+            if reply := await call.ask_async(request.headers, body):
+                return _stored_response(httpx, reply)
             with owned_by(LEFT_ALONE):  # one transport may hand over to another
                 live = await handle(transport, request)
+            if _is_stream(live):
+                return _relayed_response(httpx, live, Relay(call, live))
             try:
-                body = None if _is_stream(live) else await live.aread()
-            except BaseException:
-                await live.aclose()
-                raise
-        if body is not None:
-            call.report(live.status_code, live.headers, body)
-        stream = Relay(call, live) if body is None else httpx.ByteStream(body)
-        return _response(httpx, live.status_code, live.headers, stream, live.extensions)
+                wire = b"".join([part async for part in live.stream])
+            finally:
+                await live.stream.aclose()
+            return _reported_response(httpx, call, live, wire)
 
     kind.handle_async_request = handle_async_request
 
 
-def _response(httpx: Any, status: int, headers: Any, stream: Any, extensions: Any = None) -> Any:
-    return httpx.Response(status, headers=_plain(headers), stream=stream, extensions=extensions)
+def _stored_response(httpx: Any, reply: ProviderReply) -> Any:
+    return httpx.Response(reply.status, headers=reply.headers, stream=httpx.ByteStream(reply.body))
+
+
+def _reported_response(httpx: Any, call: _Call, live: Any, wire: bytes) -> Any:
+    """The provider's own response, to be read once more."""
+    live.stream = httpx.ByteStream(wire)
+    if "content-encoding" in live.headers:
+        wire = httpx.Response(live.status_code, headers=live.headers, content=wire).content
+    call.report(live.status_code, live.headers, wire)
+    return live
+
+
+def _relayed_response(httpx: Any, live: Any, stream: Any) -> Any:
+    headers = [pair for pair in live.headers.raw if pair[0].decode().lower() not in WIRE_HEADERS]
+    return httpx.Response(
+        live.status_code, headers=headers, stream=stream, extensions=live.extensions
+    )
 
 
 class _Relay:
@@ -257,7 +308,7 @@ def _wrap_requests(adapters: ModuleType) -> None:
         is_whole = isinstance(request.body, bytes | str)
         if not (is_whole and (call := _call_to(request.method, request.url))):
             return send(adapter, request, *arguments, **keywords)
-        if reply := call.ask(request.headers, request.body).result():
+        if reply := call.ask(request.headers, request.body):
             raw = sys.modules["urllib3"].HTTPResponse(
                 io.BytesIO(reply.body), reply.headers, reply.status, preload_content=False
             )
@@ -281,7 +332,7 @@ def _wrap_urllib(urllib: ModuleType) -> None:
         is_whole = isinstance(request.data, bytes)
         if not (is_whole and (call := _call_to(request.get_method(), request.full_url))):
             return do_open(handler, kind, request, **keywords)
-        if not (reply := call.ask(dict(request.header_items()), request.data).result()):
+        if not (reply := call.ask(dict(request.header_items()), request.data)):
             with call.reporting_failure(), do_open(handler, kind, request, **keywords) as live:
                 reply = ProviderReply(live.status, dict(live.headers), live.read())
             call.report(*reply)

@@ -8,6 +8,8 @@ import signal
 import socket
 import sys
 import threading
+import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -23,6 +25,9 @@ from evalconf.core.values import parameters_of, plain_value
 
 _PR_SET_PDEATHSIG = 1
 
+_STAND_IN_SECONDS = 0.01  # that the loop has to take a message itself
+
+READ_BYTES = 1 << 16
 _HEADER_BYTES = 8
 ON_LINK = -1  # in place of an invocation's number, marks a message about a model call
 
@@ -30,7 +35,9 @@ ON_LINK = -1  # in place of an invocation's number, marks a message about a mode
 class _Worker:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        self._sending = threading.Lock()
+        self._sending, self._receiving = threading.Lock(), threading.Lock()
+        self._received = bytearray()
+        self._has_ended = False
         self._loop = asyncio.new_event_loop()
         self._threads = Threads(lambda: self._loop)
         self._functions: dict[str, Callable[..., Any]] = {}
@@ -40,26 +47,46 @@ class _Worker:
     def serve(self) -> None:
         """Imports and coroutines get the main thread, as they would in the user's own program."""
         asyncio.set_event_loop(self._loop)
-        threading.Thread(target=self._listen, daemon=True).start()
+        self._loop.add_reader(self._channel, self._receive)
+        threading.Thread(target=self._stand_in, daemon=True).start()
         run_through_exits(self._loop)
 
-    def _listen(self) -> None:
-        received = bytearray()
-        try:
-            while data := self._channel.recv(1 << 16):
-                received += data
-                for number, *body in unpack(received):
-                    if number is None:
-                        self._loop.call_soon_threadsafe(self._load, *body)
-                    elif number == ON_LINK:
-                        self._link.decide(*body)
-                    else:
-                        self._call(number, *body)
-        except ConnectionError:
-            pass
-        finally:
-            self._link.close()
+    def _stand_in(self) -> None:
+        """Receive while users' code blocks the loop.
+
+        A thread that took every message would wait for the interpreter behind a busy loop.
+        """
+        while not self._has_ended:
+            with suppress(ConnectionError):
+                self._channel.recv(1, socket.MSG_PEEK)
+            time.sleep(_STAND_IN_SECONDS)
+            self._receive()
+
+    def _receive(self) -> None:
+        with self._receiving:
+            try:
+                if data := self._channel.recv(READ_BYTES, socket.MSG_DONTWAIT):
+                    self._received += data
+                    for number, *body in unpack(self._received):
+                        self._take(number, body)
+                    return
+            except BlockingIOError:
+                return
+            except ConnectionError:
+                pass
+            except Exception:
+                traceback.print_exc()
+            self._has_ended = True
+            self._link.hang_up()
             self._loop.call_soon_threadsafe(self._loop.stop)
+
+    def _take(self, number: int | None, body: list[Any]) -> None:
+        if number is None:
+            self._loop.call_soon_threadsafe(self._load, *body)
+        elif number == ON_LINK:
+            self._link.decide(*body)
+        else:
+            self._call(number, *body)
 
     def _owner(self, number: int | None) -> object:
         if number is None:

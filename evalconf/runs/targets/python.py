@@ -50,6 +50,7 @@ async def start_application(setup: TargetSetup, account: Account) -> None:
                 hint="record its calls where there is a key: `evalconf run --record`",
             ) from None
         raise
+    capture.record_failures()
     caller.finish()
     if recording := account.recording:
         first = services.shared(("started", reference), lambda: recording)

@@ -1,6 +1,8 @@
 """An application's own model calls: what is seen, kept, replayed and held back."""
 
 import asyncio
+import gzip
+import json
 import shutil
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -11,7 +13,7 @@ import pytest
 
 import evalconf
 from support.applications import KEY, in_protocol, look_order_up, point_at
-from support.model_server import Reply
+from support.model_server import Reply, completion
 
 # It needs no SDK, and so starts quickly.
 CLIENT = """
@@ -176,6 +178,79 @@ def test_the_application_gets_the_providers_error_and_its_retry_replays(
     assert run(workspace)["calls"]["recorded"] == 1
 
 
+@pytest.mark.parametrize(
+    "first", ["ask(case['q'], 'Classify it.')", "ask(case['q'], model='gpt-4.1-nano')"]
+)
+def test_another_call_about_the_same_question_makes_no_outage_good(app, workspace, server, first):
+    app(APOLOGISES.replace("try:", f"{first}\n        try:"), cases=1)
+    server.script("A-0", Reply("down", 503))
+    assert run(workspace, code=4)["counts"]["error"] == 1
+
+
+@pytest.mark.parametrize("status", [400, 503])
+def test_a_failure_that_the_application_copes_with_recurs_in_a_replay(
+    app, workspace, server, monkeypatch, status
+):
+    app(
+        """
+        def answer(case):
+            try:
+                return ask(case["q"], model="gpt-4o")
+            except httpx.HTTPStatusError as error:
+                return f"{ask(case['q'])} after {error.response.status_code}"
+        """,
+        cases=1,
+    )
+    server.answer = lambda call: Reply("no", status) if call.body["model"] == "gpt-4o" else "A-0"
+    run(workspace, "--record")
+    run(workspace)
+    assert len(server.calls) == 3  # with a key, what failed is tried again
+    become_a_clone(workspace, monkeypatch)
+    for options in (["--record"], []):
+        assert run(workspace, *options)["calls"] == {"live": 0, "cached": 0, "recorded": 1}
+        assert cases(workspace)[0]["output"] == f"A-0 after {status}"
+
+
+GUARDED = """
+    import asyncio
+    async def answer(case):
+        body = {"model": "gpt-4o", "messages": [{"role": "user", "content": "slow"}]}
+        key = {"Authorization": "Bearer " + os.environ["OPENAI_API_KEY"]}
+        async with httpx.AsyncClient(verify=False, headers=key) as client:
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            main = asyncio.create_task(client.post(url, json=body))
+            await asyncio.wait([main], timeout=0.3)
+            said = "unguarded" if main.done() else GUARD
+            main.cancel()
+            await asyncio.wait([main])
+            return said
+"""
+
+
+def test_a_call_that_a_guardrail_cancels_is_left_waiting_in_a_replay(
+    app, workspace, server, monkeypatch
+):
+    monkeypatch.setattr("evalconf.calls.capture._IMPATIENT_SECONDS", 0)
+    server.answer = lambda call: Reply(call.prompt, delay=20 if call.prompt == "slow" else 0)
+    app(GUARDED.replace("GUARD", "'Sorry about A-0.'"), cases=1)
+    assert run(workspace, code=4)["counts"]["error"] == 1  # with no guardrail, it is an outage
+    app(GUARDED.replace("GUARD", "await asyncio.to_thread(ask, case['q'])"), cases=1)
+    run(workspace, "--record")
+    become_a_clone(workspace, monkeypatch)
+    assert run(workspace)["counts"]["pass"] == 1
+
+
+@pytest.mark.parametrize(
+    ("adds", "code"), [("+ ' Bye.'", 4), ("+ ask('go on')", 0), ("[:9] + '…'", 0)]
+)
+def test_a_cut_off_reply_is_graded_only_where_the_application_copes(
+    app, workspace, server, adds, code
+):
+    app(f"def answer(case): return ask(case['q']){adds}", cases=1)
+    server.script(Reply("A-0 was sent on Monday and", truncated=True), " came.")
+    run(workspace, code=code)
+
+
 @pytest.mark.parametrize("reply", [Reply("A-", truncated=True), Reply(refused=True)])
 def test_a_cut_off_reply_or_a_refusal_that_is_passed_on_is_not_graded(
     app, workspace, server, reply
@@ -202,6 +277,97 @@ def test_the_budget_holds_for_calls_made_at_once_and_resume_goes_on(app, workspa
     assert run(workspace, "--budget", 5.5, code=4)["cost"] == len(server.calls) == 5
     assert run(workspace, "--resume")["counts"]["pass"] == 8
     assert len(server.calls) == 16
+
+
+@pytest.mark.parametrize(("canned", "code"), [(7, 0), (8, 4)])
+def test_a_budget_outlasts_a_few_cases_that_need_no_model(app, workspace, canned, code):
+    app(f"def answer(case): return 'A-' if int(case['id'][1:]) < {canned} else ask(case['q'])", 12)
+    done = workspace.run("run", "--budget", 1, code=code)
+    assert ("no model call was captured in 8 attempts" in done.text) == bool(code)
+
+
+def test_a_reply_that_tells_no_usage_counts_by_its_length(app, workspace, server):
+    priced = {"m": {"name": "openai/gpt-4.1-mini", "price": {"input": 0, "output": 100}}}
+    app(ASKS, cases=8, models=priced)
+    server.answer = lambda call: completion("A-1 " * 10_000, usage={})  # a dollar
+    run(workspace, "--budget", 2.5, code=4)
+    assert len(server.calls) == 2
+
+
+@pytest.mark.parametrize(
+    "sends",
+    [
+        "'/responses', json={'prompt': {'id': 'pmpt_1'}}",
+        "'/embeddings', json={'input': 'a'}",
+        "'/chat/completions', content=__import__('gzip').compress(b'{}')",
+    ],
+)
+def test_a_call_that_names_no_model_is_kept_offline(app, workspace, server, sends):
+    app(f"def answer(case): return client.post(os.environ['OPENAI_BASE_URL'] + {sends}).text")
+    run(workspace, "--offline", code=4)
+    assert "--offline, and neither" in cases(workspace)[0]["error"] and not server.calls
+
+
+def test_code_that_outlives_the_run_makes_no_call(app, workspace, server):
+    app("import atexit\natexit.register(ask, 'bye')\ndef answer(case): return 'A-'", in_worker=True)
+    run(workspace, "--offline")
+    assert not server.calls
+
+
+def test_a_forked_process_makes_its_own_calls(app, workspace, server):
+    code = """
+        def answer(case):
+            if not os.fork():
+                ask("aside")
+                os._exit(0)
+            os.wait()
+            return ask(case["q"])
+        """
+    app(code, cases=1, in_worker=True, timeout=30)
+    assert (run(workspace)["calls"]["live"], len(server.calls)) == (1, 2)
+
+
+def test_a_recording_answers_no_request_that_would_get_another_reply(
+    app, workspace, server, monkeypatch
+):
+    app(
+        """
+        def answer(case):
+            client.headers["x-gateway-config"] = os.environ["ROUTE"]
+            schema = {"properties": {name: {} for name in os.environ["FIELDS"].split()}}
+            tools = [{"type": "mcp", "authorization": open("token").read()}]
+            return ask(case["q"], response_format={"json_schema": {"schema": schema}}, tools=tools)
+        """,
+        cases=1,
+    )
+
+    def live_calls(route="a", fields="why verdict", token="madeUp0123456789abcdef"):
+        monkeypatch.setenv("ROUTE", route)
+        monkeypatch.setenv("FIELDS", fields)
+        workspace.write("token", token)
+        return run(workspace, *([] if server.calls else ["--record"]))["calls"]["live"]
+
+    assert [live_calls(), live_calls(route="b"), live_calls(fields="verdict why")] == [1, 1, 1]
+    assert live_calls(token="madeUp9876543210fedcba") == 0
+    kept = [workspace.root / RECORDING, *workspace.root.glob(".evalconf/evalconf.db*")]
+    assert not any(b"madeUp" in path.read_bytes() for path in kept)
+
+
+def test_the_application_gets_the_providers_own_response(app, workspace, server):
+    app(
+        """
+        def answer(case):
+            url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+            reply = client.post(url, json={"model": "gpt-4o", "messages": []})
+            assert reply.elapsed and reply.headers.get("content-encoding") == case.get("packed")
+            return reply.json()["choices"][0]["message"]["content"]
+        """
+    )
+    packed = gzip.compress(json.dumps(completion("A-0", "stop").raw).encode())
+    server.answer = lambda call: Reply(raw=packed, headers={"Content-Encoding": "gzip"})
+    for encoding, live in (("gzip", 1), (None, 0)):
+        workspace.write("cases.jsonl", [{"id": "a", "packed": encoding}])
+        assert run(workspace, "--unlocked")["calls"]["live"] == live
 
 
 def test_a_budget_stops_before_a_model_of_unknown_price(app, workspace, server, monkeypatch):
