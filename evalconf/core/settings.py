@@ -151,6 +151,11 @@ def language_code(text: str) -> str:
     raise ValueError(f"'{text}' is no two-letter language code{suggest(name, _CODES)}")
 
 
+def language_name(code: str | None) -> str | None:
+    """`German` for `de`. Only the languages that have a stemmer are known by name."""
+    return _STEMMERS[code].title() if code in _STEMMERS else None
+
+
 def stemmers_for(codes: Iterable[str]) -> tuple[str, ...]:
     """The names of the Snowball stemmers for these languages, where they have one."""
     own = (_SHARED_STEMMERS.get(code, code) for code in codes)

@@ -19,7 +19,7 @@ QUESTIONS = {
 
 def write_case(call):
     """A model that asks for the passage's figure, and has nothing to ask without one."""
-    passage = call.prompt.partition("Passage:\n")[2]
+    passage = call.prompt.partition("Passage:\n")[2].rpartition("\n\n")[0]
     answers = re.findall(r"\d+ \w+", passage)
     cases = [{"question": QUESTIONS[one], "answer": one, "quote": passage} for one in answers]
     return json.dumps({"cases": cases})

@@ -82,6 +82,19 @@ def test_what_code_cannot_prove_is_dropped_and_counted(started, server):
     assert answers(started) == ["45"]
 
 
+def test_a_question_is_asked_for_and_kept_in_the_language_of_its_passage(started, server):
+    quote = "Die Rechnung ist innerhalb von 30 Tagen nach dem Kauf zu bezahlen."
+    started.write("docs/rechnung.md", quote)
+    started.edit("evals.yaml", 'language: ["en"]', "language: [en, de]")
+    questions = ["How long do I have to pay the invoice?", "Bis wann muss ich die Rechnung zahlen?"]
+    cases = [{"question": one, "answer": "30 Tagen", "quote": quote} for one in questions]
+    server.answer = lambda call: json.dumps({"cases": cases if quote in call.prompt else []})
+    assert draft(started)["dropped"] == {"other_language": 1}
+    assert [case["question"] for case in started.lines(FILE)] == questions[1:]
+    asked = next(call.prompt for call in server.calls if quote in call.prompt)
+    assert asked.endswith("Write the question in German.")
+
+
 @pytest.mark.parametrize(
     "odd",
     [
