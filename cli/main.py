@@ -18,7 +18,7 @@ from evalconf.calls.python import isolation
 from evalconf.core.errors import EvalconfError, Exit, IncompleteError, InputError, collect_notices
 
 # Python's own 700 would collect hundreds of times during the imports that come later.
-_ALLOCATIONS_A_COLLECTION = 20_000
+_ALLOCATIONS_A_COLLECTION = 100_000
 
 _CLOSED_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 _ASCII = {"→": "->", "…": "...", "−": "-", "–": "-", "·": "-", "×": "x", "✓": "+", "✗": "x"}

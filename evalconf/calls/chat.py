@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import replace
 
 from evalconf.calls.errors import DeniedError, SchemaRefusedError, UnusableReplyError
-from evalconf.calls.prices import Rates, cost_of, estimate_tokens, facts_of, fewest_tokens, price_of
+from evalconf.calls.prices import (
+    Rates,
+    bound_fewest_tokens,
+    cost_of,
+    estimate_tokens,
+    facts_of,
+    fewest_tokens,
+    price_of,
+)
 from evalconf.calls.protocols.base import Json
 from evalconf.calls.providers import (
     Address,
@@ -232,9 +240,9 @@ class GrowingRequest:
 def _raise_if_prompt_was_cut(request: Request, response: Response) -> None:
     """Ollama drops what does not fit its context, and only the count of tokens shows it."""
     read = response.tokens_in or 0
-    if read < _SMALLEST_CONTEXT or read >= estimate_tokens(request.json):
+    if not _SMALLEST_CONTEXT <= read < bound_fewest_tokens(request.json):
         return
-    if read < (fewest := fewest_tokens(request.payload)):
+    if read < estimate_tokens(request.json) and read < (fewest := fewest_tokens(request.payload)):
         raise UnusableReplyError(
             f"the server cut the prompt: it read {read:,} tokens of at least {fewest:,}; "
             "raise its context size, which for Ollama is OLLAMA_CONTEXT_LENGTH",

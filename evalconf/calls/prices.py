@@ -19,6 +19,8 @@ _INLINE_IMAGE = re.compile(rb'"data:image/[\w.+-]+;base64,[^"]*')
 # No tokenizer in use joins words, or takes more of an unspaced script at once, on average.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u9fff"
 _TOKEN_AT_LEAST = rf"[{_UNSPACED}]{{1,4}}|\w[^\s,:{_UNSPACED}]*"  # slow to compile
+# In JSON, each such match has one of these bytes to itself, within it or right after it.
+_ENDS_A_TOKEN = b' ,:"\\' + bytes(range(128, 256))
 _LONG_CONTEXT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
 
 _DAYS_OF_NOTICE = 90
@@ -102,6 +104,11 @@ def fewest_tokens(messages: list[dict[str, Any]]) -> int:
     contents = (as_list(one.get("content")) for one in messages if one.get("role") != "assistant")
     texts = (lookup(part, "text") or part for content in contents for part in content)
     return sum(len(re.findall(_TOKEN_AT_LEAST, text)) for text in texts if isinstance(text, str))
+
+
+def bound_fewest_tokens(request: bytes) -> int:
+    """A number that `fewest_tokens` cannot exceed, and that is far quicker to find."""
+    return len(request) - len(request.translate(None, _ENDS_A_TOKEN))
 
 
 def estimate_tokens(request: bytes) -> int:

@@ -131,7 +131,8 @@ def cuts_a_number(text: str, span: Span, *, lenient: bool = False) -> bool:
             return True
         if not lenient and _compiled(_MINUS).search(text, max(start - 1, 0), start):
             return True
-    if not lenient and _compiled(_MORE_OF_IT).match(text, end):
+    ends_in_digit = text[end - 1 : end].isdecimal()
+    if ends_in_digit and not lenient and _compiled(_MORE_OF_IT).match(text, end):
         return True
     if not (number := _number_around(text, end, lenient)):
         return False

@@ -28,6 +28,7 @@ _MARKS = ("blocking", "known", "fixed", "unconfirmed", "redraws")
 
 _ORDERS = {"position": "position", "id": "case_id", "standing": "standing, position"}
 _STANDINGS = list(Standing)
+_ROWS_A_READ = 32  # few, as one may hold a long conversation
 
 _read_grades = lru_cache(maxsize=1024)(Decoder(Grades).decode)  # shared: do not change them
 Standings = Collection[Standing] | None
@@ -218,8 +219,7 @@ class Results:
         return type(self)(self.store, run)
 
     def get(self, case_id: str) -> Result | None:
-        record = self._record(case_id)
-        return result_of(record) if record else None
+        return next(map(result_of, self._records([case_id])), None)
 
     def read(
         self, standings: Standings = None, order: str = "standing", limit: int = -1
@@ -230,7 +230,7 @@ class Results:
         self, standings: Standings = None, order: str = "position", limit: int = -1
     ) -> Iterator[ResultRecord]:
         # Ids first, so that SQLite sorts those and not every text of the run.
-        return filter(None, map(self._record, self.ids(standings, order, limit)))
+        return self._records(self.ids(standings, order, limit))
 
     def ids(self, standings: Standings = None, order: str = "id", limit: int = -1) -> list[str]:
         return [
@@ -255,7 +255,8 @@ class Results:
         return map(_brief, self._select(_BRIEF, standings, order, limit, offset))
 
     def brief(self, case_id: str) -> Brief | None:
-        row = self._one(_BRIEF, case_id)
+        query = f"{_BRIEF} WHERE run = ? AND case_id = ?"
+        row = self.store.execute(query, (self.run.number, case_id)).fetchone()
         return _brief(row) if row else None
 
     def add(self, results: Iterable[Result]) -> None:
@@ -306,18 +307,21 @@ class Results:
         query = f"{what} {where} ORDER BY {_ORDERS[order]} LIMIT ? OFFSET ?"
         return self.store.execute(query, (self.run.number, limit, offset))
 
-    def _one(self, what: str, case_id: str) -> Any:
-        query = f"{what} WHERE run = ? AND case_id = ?"
-        return self.store.execute(query, (self.run.number, case_id)).fetchone()
+    def _records(self, ids: Sequence[str]) -> Iterator[ResultRecord]:
+        for start in range(0, len(ids), _ROWS_A_READ):
+            some = ids[start : start + _ROWS_A_READ]
+            query = f"{_WHOLE} WHERE run = ? AND case_id IN ({','.join('?' * len(some))})"
+            found = self.store.execute(query, (self.run.number, *some))
+            columns = [column[0] for column in found.description]
+            rows = {row["case_id"]: dict(zip(columns, row, strict=True)) for row in found}
+            yield from (self._record(rows[case_id]) for case_id in some if case_id in rows)
 
-    def _record(self, case_id: str) -> ResultRecord | None:
-        if (row := self._one(_WHOLE, case_id)) is None:
-            return None
+    def _record(self, row: dict[str, Any]) -> ResultRecord:
         parts = {
             "grades": _read_grades(row["grades"]),
             "details": _read_details(row["details"] or "{}"),
         }
-        return convert(dict(row) | parts, ResultRecord, strict=False)
+        return convert(row | parts, ResultRecord, strict=False)
 
 
 class SharedResults(Results):
@@ -329,10 +333,8 @@ class SharedResults(Results):
 
         return Redactor()
 
-    def _record(self, case_id: str) -> ResultRecord | None:
-        if (record := super()._record(case_id)) is None:
-            return None
-        shared = self._redactor.for_others
+    def _record(self, row: dict[str, Any]) -> ResultRecord:
+        record, shared = super()._record(row), self._redactor.for_others
         return replace(
             record,
             input_json=self._json(record.input_json),

@@ -5,11 +5,20 @@ import json
 from datetime import date
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from evalconf.calls import errors, retry
 from evalconf.calls.errors import RateLimitError, error_for
-from evalconf.calls.prices import facts_of, table_entry, warn_of_ending_models
+from evalconf.calls.prices import (
+    bound_fewest_tokens,
+    facts_of,
+    fewest_tokens,
+    table_entry,
+    warn_of_ending_models,
+)
 from evalconf.calls.retry import Throttle
+from evalconf.core.hashing import canonical_json
 from evalconf.project.loading import load_project
 from support.evals import MODEL, counts
 from support.model_server import Reply, completion, verdict
@@ -273,6 +282,12 @@ def test_a_prompt_that_the_server_has_cut_is_an_error(evals, server, words):
         1, errors=1
     )
     assert "OLLAMA_CONTEXT_LENGTH" in evals.cases()["c1"]["error"]
+
+
+@given(st.text("a1 ,:\n\x1f\u00a0\u3000é座ก"))
+def test_no_cut_prompt_gets_past_the_quick_count(text):
+    messages = [{"role": "user", "content": text * 50}]
+    assert fewest_tokens(messages) <= bound_fewest_tokens(canonical_json(messages))
 
 
 @pytest.mark.parametrize("ending", ["end_turn", "malformed_tool_use", "guardrail_intervened"])
