@@ -103,7 +103,7 @@ class Budget:
             spent += f", counting ${self.unanswered:.4f} for calls that timed out and may be billed"
         return BudgetSpentError(
             f"the budget of ${self.dollars:g} would not cover another call ({spent})",
-            hint="go on with `evalconf run --resume --budget USD`",
+            hint="go on with a higher budget, as in `evalconf run --resume --budget USD`",
         )
 
 

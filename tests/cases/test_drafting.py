@@ -126,7 +126,7 @@ def test_a_dry_run_makes_no_call_and_offline_drafts_nothing(started, server):
 
 
 def test_the_budget_stops_it_and_what_was_kept_stays(started):
-    output = started.run("cases", "draft", "faq", "--budget", 0.35, "--concurrency", 1, code=4)
+    output = started.run("cases", "draft", "faq", "--budget", 0.5, "--concurrency", 1, code=4)
     assert "before this stopped" in output.text
     assert 0 < len(answers(started)) < 3
     started.run("lock")
