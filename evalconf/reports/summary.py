@@ -2,8 +2,12 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from evalconf.core.blocks import (
     Block,
+    CaseEntry,
+    Cases,
     Facts,
     Fold,
     Heading,
@@ -16,14 +20,16 @@ from evalconf.core.blocks import (
     join_phrases,
 )
 from evalconf.core.errors import Exit
-from evalconf.core.result import Standing
+from evalconf.core.result import Standing, group_errors
 from evalconf.core.run import Run
-from evalconf.core.text import plural
+from evalconf.core.text import excerpt, plural, some_of
 from evalconf.reports.comparison import describe_changes, describe_review, state_comparison
 from evalconf.reports.run import (
     ALL_CASES,
+    describe_case,
     describe_failures,
     facts_of,
+    first_reason,
     marks_of,
     pins_of,
     rate_rows,
@@ -48,6 +54,8 @@ _URGENT_FACTS = ("stopped", "lost", "fell", "obeyed", "not tested", "flaky", "fi
 _BACKGROUND_FACTS = ("clusters", "judge", "unmeasured")
 _CHECKS_IN_BRIEF = 8
 _SCORES_IN_BRIEF = 3
+_CAUSES_IN_BRIEF = 8  # of errors, beyond those that are shown in full
+_REASON_LENGTH = 300
 
 
 def state_verdict(run: Run, *, name_target: bool = False) -> tuple[Headline, Paragraph]:
@@ -113,10 +121,31 @@ def summarise_run(results: Results, *, most: int = 5, name_target: bool = False)
         urgent += [Standing.KNOWN, Standing.ADVISORY]
     blocks.append(describe_failures(results, urgent, most))
     has_failures = run.tally.standings[Standing.NEW]
-    blocks.append(describe_failures(results, [Standing.ERROR], 1 if has_failures else most))
+    blocks += describe_errors(results, 1 if has_failures else most)
     facts = [line for topic, line in _facts_by_topic(results) if topic not in _BACKGROUND_FACTS]
     blocks.append(Facts([*_count_graders(run), *facts]))
     return blocks
+
+
+def describe_errors(results: Results, most: int) -> list[Block]:
+    """A case for each cause of an error: `most` of them in full, and further ones on a line."""
+    groups = group_errors(results.briefs([Standing.ERROR], "standing"))
+    entries: list[CaseEntry] = []
+    for first, *others in groups[: most + _CAUSES_IN_BRIEF]:
+        result = results.get(first)
+        assert result
+        if len(entries) < most:
+            entry = describe_case(result)
+            alike = ("alike", f"{len(others):,} more had the same error: {some_of(others, 3)}")
+            entries.append(replace(entry, lines=[*entry.lines, alike]) if others else entry)
+        else:
+            remark = f"and {len(others):,} more" if others else ""
+            reason = excerpt(first_reason(result), _REASON_LENGTH)
+            entries.append(CaseEntry(first, reason, tone="error", remark=remark))
+    if not (rest := groups[len(entries) :]):
+        return [Cases(entries)]
+    more = f"… and {sum(map(len, rest)):,} more, with {plural(len(rest), 'other cause')}"
+    return [Cases(entries), Paragraph(Phrase(more, "muted"))]
 
 
 def _facts_by_topic(results: Results) -> Iterator[tuple[str, tuple[str, str]]]:
@@ -235,11 +264,12 @@ def _list_failures(
         count = run.tally.standings[standing]
         if not count or (count <= len(told) and told.issuperset(results.ids([standing]))):
             continue
-        title, cases = (
-            plural(count, noun, plural_noun),
-            describe_failures(results, [standing], most),
-        )
-        if standing in (Standing.NEW, Standing.ERROR) or not (fold_known or told):
+        title = plural(count, noun, plural_noun)
+        if standing == Standing.ERROR:
+            yield from (Heading(title), *describe_errors(results, most))
+            continue
+        cases = describe_failures(results, [standing], most)
+        if standing == Standing.NEW or not (fold_known or told):
             yield from (Heading(title), cases)
         else:
             yield Fold(title, [cases])

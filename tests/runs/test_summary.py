@@ -53,6 +53,25 @@ def test_warnings_are_given_room(evals, screen):
     assert rows(output) < 24 and "… and 5 more" in output.text
 
 
+def test_no_cause_of_an_error_is_hidden_behind_others(evals, screen):
+    evals.workspace.write("app.py", "def answer(case):\n    raise OSError(case['text'])")
+    causes = [f"request {n} timed out" for n in range(20)] + [f"no {c}" for c in "abcdef"]
+    output = evals.setup(causes, targets={"t": {"python": "app.py:answer"}}).cli("run", code=4)
+    assert "19 more had the same error" in output.text and rows(output) < 24
+    assert all(f"OSError: {cause}" in output.text for cause in causes[20:])
+    evals.setup([f"no '{c}'" for c in "abcdefghijklmnopqrstuvwxyz"] + ["disk full"])
+    text = evals.cli("run", code=4).text
+    assert "disk full" in text and "other causes" in text
+
+
+def test_a_case_that_broke_after_an_edit_is_not_put_down_to_chance(evals):
+    runs = evals.with_sides([("ok", "ok"), ("ok", "no")])
+    assert evals.cli("compare", *runs).text.startswith(
+        "Compared with old, 1 case broke: 1 of 2 cases pass, down from 2. "
+        "The difference is too small to call it worse in general."
+    )
+
+
 def test_a_log_gets_whole_lines_and_show_names_every_case_that_failed_alike(evals):
     assert f"got ok {'words ' * 30}0 failed" in crowded(evals).cli("run", code=1).text
     assert "reason: c1, c2, c3, c4, c5, c6, c7, c8" in evals.cli("show", "--failed").text
