@@ -11,9 +11,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
     field_validator,
     model_validator,
 )
+from pydantic_core import core_schema
 
 from evalconf.core.errors import suggest
 from evalconf.core.fields import as_list, as_text
@@ -68,6 +71,20 @@ class Section(BaseModel):
             return super().model_rebuild(**options)
         finally:
             os.environ.pop(_NO_PLUGINS, None)  # users' own models may want them
+
+
+def on_demand(section: type[Section]) -> GetPydanticSchema:
+    """Marks a section that many projects lack. Its validator is built when a project has it."""
+
+    def as_json_schema(_: object, convert: GetJsonSchemaHandler) -> dict[str, Any]:
+        section.model_rebuild()
+        # Within another schema, it gets its entry in `$defs` like any other section.
+        return convert(core_schema.with_default_schema(section.__pydantic_core_schema__))
+
+    return GetPydanticSchema(
+        lambda _, __: core_schema.no_info_plain_validator_function(section.model_validate),
+        as_json_schema,
+    )
 
 
 def _python_reference(text: str) -> str:

@@ -3,6 +3,8 @@
 A collection's docs as they are in its folder today: what `fixture: docs` stands for.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import threading
@@ -28,23 +30,14 @@ from evalconf.core.files import check_version, read_lines, shown_path
 from evalconf.core.hashing import canonical_json, name_digest, short_hash
 from evalconf.core.json_files import parse_json, write_jsonl
 from evalconf.core.text import plural
-from evalconf.documents.outline import anchor_style
-from evalconf.documents.reader import (
-    ParsedFile,
-    Skipped,
-    SourceFile,
-    SourceReader,
-    clashing_names,
-    list_sources,
-)
-from evalconf.project.decisions import decisions_path
 from evalconf.project.loading import Project
 from evalconf.project.settings import CheckSettings
 from evalconf.store.database import hold_lock, open_store
-from evalconf.store.snapshots import Snapshots, SourceFigures
 
 if TYPE_CHECKING:
+    from evalconf.documents.reader import ParsedFile, Skipped, SourceFile, SourceReader
     from evalconf.documents.search import Bm25Index
+    from evalconf.store.snapshots import Snapshots, SourceFigures
 
 VERSION = 1
 _NAME = re.compile(r"([^@/\\]+)@([0-9a-f]{7})")
@@ -229,7 +222,7 @@ class ChunkFinder:
         return found
 
     @cached_property
-    def _by_pair(self) -> list["array[int]"]:
+    def _by_pair(self) -> list[array[int]]:
         """The chunks that have each pair of words. Pairs share slots, which bounds the memory."""
         slots = [array("I") for _ in range(_SLOTS_A_CHUNK * len(self._chunks) + 1)]
         for at, chunk in enumerate(self._chunks):
@@ -277,6 +270,10 @@ def read_sources(
     project: Project, name: str, snapshots: Snapshots, progress: Progress
 ) -> ReadSources:
     """Read a collection's folder into the store. The caller has the turn to ingest."""
+    from evalconf.documents.outline import anchor_style
+    from evalconf.documents.reader import SourceReader, clashing_names, list_sources
+    from evalconf.project.decisions import decisions_path
+
     entry = project.config.collections[name]
     folder = project.root / entry.sources
     listing = list_sources(
@@ -358,6 +355,8 @@ def require_readable(name: str, sources: Sequence[SourceFigures]) -> None:
 
 def read_docs(project: Project, name: str) -> Fixture:
     """The fixture that freezing a collection's folder would give. No snapshot is made."""
+    from evalconf.store.snapshots import Snapshots
+
     name = project.pick("collections", name)
     with open_store(project.home) as store, hold_lock(project.home / "locks" / f"{name}.ingest"):
         snapshots = Snapshots(store, name)

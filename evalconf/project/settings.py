@@ -30,6 +30,7 @@ from evalconf.core.settings import (
     Section,
     Share,
     language_code,
+    on_demand,
 )
 from evalconf.project.targets import TargetSettings
 
@@ -355,10 +356,14 @@ class Config(Section):
     models: dict[str, Model] = Field({}, description="Models that targets and judges call.")
     targets: dict[str, TargetSettings] = Field({}, description="The things under test.")
     checks: dict[str, CheckSettings] = Field({}, description="Code that grades an output.")
-    judges: dict[str, JudgeSettings] = Field({}, description="One yes/no question each.")
+    judges: dict[str, Annotated[JudgeSettings, on_demand(JudgeSettings)]] = Field(
+        {}, description="One yes/no question each."
+    )
     suites: dict[str, Suite] = Field({}, description="Cases, with their target and graders.")
     tiers: dict[str, Tier] = Field({}, validate_default=True, description="What a run includes.")
-    collections: dict[str, Collection] = Field({}, description="Knowledge bases behind the gate.")
+    collections: dict[str, Annotated[Collection, on_demand(Collection)]] = Field(
+        {}, description="Knowledge bases behind the gate."
+    )
     traces: Traces = Field(default_factory=Traces, description="Production traces.")
 
     @field_validator("tiers", mode="before")

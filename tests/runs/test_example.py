@@ -70,6 +70,7 @@ def test_a_cached_run_imports_no_feature_that_its_project_lacks(workspace, serve
         "calls.replies",
         "calls.retry",
         "core.redaction",
+        "documents.reader",
         "project.labels",
         "runs.compare.ranking",
         "runs.watch",
