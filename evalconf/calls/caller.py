@@ -220,8 +220,9 @@ class Caller:
 
     def finish(self) -> None:
         """The attempt has come to its end. Under --record, only such a one replaces an older."""
-        if self._account.recording and not self._unanswered:
-            self._account.recording.finish(self.case_id, self.repeat)
+        recording = self._account.recording
+        if self.services.options.record and recording and not self._unanswered:
+            recording.finish(self.case_id, self.repeat)
 
     def _place(self, request: Request, by: str) -> Place:
         again = self._asked[by, request.key]

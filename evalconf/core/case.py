@@ -63,7 +63,7 @@ class Case(Struct, frozen=True):
     def of(cls, case_id: str, fields: Mapping[str, Any], *rest: Any, **named: Any) -> "Case":
         """Make a case of a record. The other arguments are the fields from `graders` on."""
         inputs = dict(fields)
-        about = {name: inputs.pop(name) for name in RESERVED if name in inputs}
+        about = {name: inputs.pop(name) for name in filter(inputs.__contains__, RESERVED)}
         return cls(case_id, inputs, about.pop("expect", None), about, *rest, **named)
 
     @property

@@ -230,8 +230,8 @@ class _CaseBuilder:
 
     def build(self, record: Record) -> dict[str, Any]:
         data = record.data
-        for field in RESERVED:
-            if field in data and data[field] in (None, ""):
+        for field in data.keys() & RESERVED:
+            if data[field] in (None, ""):
                 del data[field]
         if "id" in data:
             data["id"] = record.name("id")
