@@ -92,7 +92,7 @@ class EvalsFile(pytest.File):
             try:
                 with isolate():
                     options = CallOptions(**flags, budget=budget)
-                    batch = run_batch(self.project, selection, options).batch
+                    batch = run_batch(self.project, selection, options)
             except EvalconfError as error:
                 return _FinishedRuns(runs, _describe_error(error))
             runs |= {self.name_of(run): run.id for run in batch.runs}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from evalconf.calls.python.functions import Functions
 from evalconf.calls.python.loading import fingerprint
@@ -17,7 +17,7 @@ from evalconf.project.cases import read_supplied_cases
 from evalconf.project.loading import STORE_ONLY, Project, Supplied, load_project, supplied_project
 from evalconf.reports.json import batch_json, stored_run_json
 from evalconf.runs.archive import Archive
-from evalconf.runs.batch import arun_batch
+from evalconf.runs.batch import arun_batch, run_batch
 from evalconf.store.database import make_home
 
 ConfigPath = str | Path | None
@@ -43,18 +43,23 @@ def run(
     config: ConfigPath = None,
 ) -> dict[str, Any]:
     """Run a tier and record it. Failing cases raise nothing: look at `exit_code`."""
-    from evalconf.runs import batch
-
-    if concurrency < 1 or (repeat is not None and repeat < 1):
-        raise InputError("concurrency and repeat must be at least 1")
+    _require_positive(repeat, concurrency)
     project = load_project(config, check_files=True)
-    wanted = {path: list(map(as_text, as_list(value))) for path, value in (where or {}).items()}
-    names = (as_list(suite), _names(targets), _names(cases))
-    selection = Selection(tier, *names, wanted, repeat, unlocked=unlocked, confirm=confirm)
-    ran = batch.run_batch(
-        project, selection, CallOptions(concurrency, no_cache, offline, budget=budget)
+    selection = Selection(
+        tier=tier,
+        suites=as_list(suite),
+        targets=_list_names(targets),
+        cases=_list_names(cases),
+        where={path: list(map(as_text, as_list(value))) for path, value in (where or {}).items()},
+        repeat=repeat,
+        unlocked=unlocked,
+        confirm=confirm,
     )
-    return {**batch_json(ran), "exit_code": int(ran.batch.exit_code)}
+    options = CallOptions(
+        concurrency=concurrency, no_cache=no_cache, offline=offline, budget=budget
+    )
+    ran = run_batch(project, selection, options)
+    return {**batch_json(ran), "exit_code": int(ran.exit_code)}
 
 
 def evaluate(
@@ -74,16 +79,9 @@ def evaluate(
     """
     from evalconf.calls.python.threads import run_to_end
 
-    asked = Evaluation(
-        target=target,
-        cases=cases,
-        checks=checks,
-        suite=suite,
-        repeat=repeat,
-        concurrency=concurrency,
-        config=config,
-    )
-    return run_to_end(_run_evaluation(asked, None))
+    _require_positive(repeat, concurrency)
+    project = _make_project(target, cases, checks, suite=suite, config=config)
+    return run_to_end(_run_evaluation(project, repeat, concurrency, loop=None))
 
 
 async def aevaluate(
@@ -96,20 +94,18 @@ async def aevaluate(
     concurrency: int = 8,
     config: ConfigPath = None,
 ) -> dict[str, Any]:
-    """`evaluate` on the running loop, for a target whose clients belong to that loop."""
+    """Do what `evaluate` does on the running loop, for a target whose clients belong to it."""
     from evalconf.calls.python.threads import run_in_thread
 
-    asked = Evaluation(
-        target=target,
-        cases=cases,
-        checks=checks,
-        suite=suite,
-        repeat=repeat,
-        concurrency=concurrency,
-        config=config,
-    )
+    loop = asyncio.get_running_loop()
+
+    async def work() -> dict[str, Any]:
+        project = _make_project(target, cases, checks, suite=suite, config=config)
+        return await _run_evaluation(project, repeat, concurrency, loop=loop)
+
+    _require_positive(repeat, concurrency)
     # A coroutine that uses a blocking client holds up this loop until its call is answered.
-    return await run_in_thread(_run_evaluation(asked, asyncio.get_running_loop()))
+    return await run_in_thread(work())
 
 
 def show(
@@ -121,7 +117,7 @@ def show(
     target: str | None = None,
     config: ConfigPath = None,
 ) -> dict[str, Any]:
-    """A stored run, with each case's result. `case` gives only that one, with its input.
+    """Read a stored run, with each case's result. `case` gives only that one, with its input.
 
     `by` adds `slices`: the counts and scores for each value of that field, the worst first.
     """
@@ -139,7 +135,7 @@ def compare(
     target: str | None = None,
     config: ConfigPath = None,
 ) -> dict[str, Any]:
-    """Pair two runs. `exit_code` is 1 if a code check is worse, as with `--fail-on worse`."""
+    """Compare two runs. `exit_code` is 1 if a code check is worse, as with `--fail-on worse`."""
     with Archive(load_project(config), suite, target) as archive:
         found = archive.compare((before, after), common=common, by=by)
     return {**found.to_json(), "exit_code": int(found.exit_code)}
@@ -148,7 +144,7 @@ def compare(
 def search(
     collection: str, query: str, *, top_k: int | None = None, config: ConfigPath = None
 ) -> dict[str, Any]:
-    """Search the live snapshot. Any thread may, also during a promotion."""
+    """Search the live snapshot. It is safe in any thread, also during a promotion."""
     from evalconf import gate
 
     found = gate.search(load_project(config), collection, query, top_k)
@@ -174,7 +170,7 @@ def promote(
         dry_run=dry_run,
         initial=initial,
         expect_active=expect_active,
-        waive=_names(waive),
+        waive=_list_names(waive),
         reason=reason,
         against=against,
     )
@@ -182,25 +178,19 @@ def promote(
     return {**done.to_json(), "exit_code": int(done.exit_code)}
 
 
-def _names(given: Sequence[Any]) -> list[Any]:
+def _list_names(given: Sequence[Any]) -> list[Any]:
     return [given] if isinstance(given, str) else list(given)
 
 
-class Evaluation(NamedTuple):
-    target: Function
-    cases: Iterable[Mapping[str, Any]]
-    checks: Checks
-    suite: str
-    repeat: int
-    concurrency: int
-    config: str | Path | None
+def _require_positive(repeat: int | None, concurrency: int) -> None:
+    if concurrency < 1 or (repeat is not None and repeat < 1):
+        raise InputError("concurrency and repeat must be at least 1")
 
 
 async def _run_evaluation(
-    asked: Evaluation, loop: asyncio.AbstractEventLoop | None
+    project: Project, repeat: int, concurrency: int, *, loop: asyncio.AbstractEventLoop | None
 ) -> dict[str, Any]:
-    """The run as `show` gives it. Users' coroutines run on `loop`, or else on the lasting one."""
-    project = _project(asked)
+    """Run a project that is in no file. Users' coroutines run on `loop`, or on the lasting one."""
     assert project.supplied is not None
     if not project.source.path.exists():
         make_home(project.home)
@@ -209,21 +199,26 @@ async def _run_evaluation(
     for reference, function in project.supplied.functions.items():
         functions.add(reference, function)
     # No lock can pin what is in no file.
-    selection = Selection(repeat=asked.repeat, unlocked=True)
-    ran = await arun_batch(project, selection, CallOptions(asked.concurrency), functions)
-    batch = ran.batch
+    selection = Selection(repeat=repeat, unlocked=True)
+    ran = await arun_batch(project, selection, CallOptions(concurrency=concurrency), functions)
     with Archive(project) as archive:
-        body = stored_run_json(archive, batch.runs[0].id)
-    stopped = batch.stopped_by.to_json() if batch.stopped_by else {}
-    return {**body, "warnings": batch.warnings, **stopped, "exit_code": int(batch.exit_code)}
+        body = stored_run_json(archive, ran.runs[0].id)
+    stopped = ran.stopped_by.to_json() if ran.stopped_by else {}
+    return {**body, "warnings": ran.warnings, **stopped, "exit_code": int(ran.exit_code)}
 
 
-def _project(asked: Evaluation) -> Project:
-    if asked.concurrency < 1 or asked.repeat < 1:
-        raise InputError("concurrency and repeat must be at least 1")
-    if not callable(asked.target):
-        raise InputError(f"the target must be callable, but is a {type(asked.target).__name__}")
-    supplied = Supplied(read_supplied_cases(asked.cases), {}, {})
+def _make_project(
+    target: Function,
+    cases: Iterable[Mapping[str, Any]],
+    checks: Checks,
+    *,
+    suite: str,
+    config: ConfigPath,
+) -> Project:
+    """Make the project that evals.yaml would describe, if these objects were in files."""
+    if not callable(target):
+        raise InputError(f"the target must be callable, but is a {type(target).__name__}")
+    supplied = Supplied(cases=read_supplied_cases(cases), functions={}, hashes={})
 
     def refer(kind: str, name: str, function: Function) -> str:
         word = re.sub(r"\W", "_", name)
@@ -232,22 +227,22 @@ def _project(asked: Evaluation) -> Project:
         supplied.functions[reference], supplied.hashes[reference] = function, fingerprint(function)
         return reference
 
-    checks = {}
-    for name, check in _named(asked.checks).items():
+    check_settings = {}
+    for name, check in _name_checks(checks).items():
         settings = {"python": check} if callable(check) else check
         if isinstance(settings, Mapping) and callable(own := settings.get("python")):
             settings = {**settings, "python": refer("check", name, own)}
-        checks[name] = settings
-    name = _name_of(asked.target)
+        check_settings[name] = settings
+    name = _name_of(target)
     settings = {
-        "targets": {name: {"python": refer("target", name, asked.target)}},
-        "checks": checks,
-        "suites": {asked.suite: {"cases": "cases", "checks": list(checks)}},
+        "targets": {name: {"python": refer("target", name, target)}},
+        "checks": check_settings,
+        "suites": {suite: {"cases": "cases", "checks": list(check_settings)}},
     }
-    return supplied_project(settings, supplied, asked.config)
+    return supplied_project(settings, supplied, config)
 
 
-def _named(checks: Checks) -> Mapping[str, Any]:
+def _name_checks(checks: Checks) -> Mapping[str, Any]:
     if isinstance(checks, Mapping):
         named = dict(checks)
     else:

@@ -150,14 +150,14 @@ def _run_tier(
         report.add(f"tier {selection.tier}", describe_error("The run", error))
         return error.exit_code, []
     print_runs(archive, ran)
-    for warning in dict.fromkeys(ran.batch.warnings):
+    for warning in dict.fromkeys(ran.warnings):
         console.warn(warning)
-    if stop := ran.batch.stopped_by:
+    if stop := ran.stopped_by:
         console.error(stop)
         report.add(f"tier {selection.tier}", describe_error("The run", stop))
-    for one in ran.batch.runs:
+    for one in ran.runs:
         report.add_run(archive.audited(one))
-    return ran.batch.exit_code, ran.batch.runs
+    return ran.exit_code, ran.runs
 
 
 def _gate_docs(project: Project, report: JobReport, base: str, commit: str) -> Iterator[Exit]:

@@ -29,9 +29,9 @@ from evalconf.reports.summary import state_verdict, summarise_run
 from evalconf.runs import batch
 from evalconf.runs.archive import Archive
 from evalconf.runs.baseline import baseline_obstacle
-from evalconf.runs.batch import DAYS_A_MONTH, BatchResult, Estimate, OnStart
+from evalconf.runs.batch import DAYS_A_MONTH, Estimate, OnStart
 from evalconf.runs.compare.findings import Comparison
-from evalconf.runs.runner import OnProgress
+from evalconf.runs.runner import Batch, OnProgress
 from evalconf.runs.verdict import verdict_of
 from evalconf.store.results import Results
 
@@ -172,7 +172,7 @@ def run(as_json: bool, **flags: Any) -> None:
         _print_batch(archive, ran, as_json)
         if flags["junit"] or os.environ.get("GITHUB_STEP_SUMMARY"):
             write_ci_reports(archive, ran, flags["junit"])
-    sys.exit(ran.batch.exit_code)
+    sys.exit(ran.exit_code)
 
 
 def _refuse_contradictions(flags: dict[str, Any]) -> None:
@@ -207,7 +207,7 @@ def _offer_to_lock(project: Project) -> Project:
 
 def _execute(
     project: Project, selection: Selection, options: CallOptions, flags: dict[str, Any]
-) -> batch.BatchResult:
+) -> Batch:
     with batch_progress() as (on_start, on_progress):
         try:
             how = {flag: flags[flag] for flag in ("resume", "dask")}
@@ -219,17 +219,17 @@ def _execute(
             raise
 
 
-def _print_batch(archive: Archive, ran: batch.BatchResult, as_json: bool) -> None:
-    batch, stop = ran.batch, ran.batch.stopped_by
+def _print_batch(archive: Archive, ran: Batch, as_json: bool) -> None:
+    stop = ran.stopped_by
     if as_json:
         console.print_json(batch_json(ran))
-        for run in () if stop else batch.runs:
+        for run in () if stop else ran.runs:
             warn_of_errors(archive, run)
     else:
         print_runs(archive, ran)
-    for file, count in batch.recorded.items():
+    for file, count in ran.recorded.items():
         console.note(f"Recorded {count:,} responses in {file}")
-    for warning in dict.fromkeys(batch.warnings):
+    for warning in dict.fromkeys(ran.warnings):
         console.warn(warning)
     if stop:
         console.error(stop)
@@ -251,8 +251,8 @@ def watch(
                 project, ran, changes = session.run(on_start, on_progress)
             with Archive(project) as archive:
                 _print_round(archive, ran, changes, as_json)
-            if ran.batch.stopped_by:
-                raise ran.batch.stopped_by
+            if ran.stopped_by:
+                raise ran.stopped_by
         except EvalconfError as error:
             if error.code == "BUDGET_SPENT" or not session.files:
                 raise
@@ -264,16 +264,14 @@ def watch(
         console.note(styled(f"\n{time.strftime('%H:%M:%S')} saved: {saved}\n", "bold"))
 
 
-def _print_round(
-    archive: Archive, ran: BatchResult, changes: list[Comparison], as_json: bool
-) -> None:
+def _print_round(archive: Archive, ran: Batch, changes: list[Comparison], as_json: bool) -> None:
     if as_json:
         console.write(json_line(batch_json(ran) | {"changes": [one.to_json() for one in changes]}))
     else:
         print_runs(archive, ran)
         for change in changes:
-            _print_change(archive, change, is_one_of_many=len(ran.batch.runs) > 1)
-    for warning in dict.fromkeys(ran.batch.warnings):
+            _print_change(archive, change, is_one_of_many=len(ran.runs) > 1)
+    for warning in dict.fromkeys(ran.warnings):
         console.warn(warning)
 
 
@@ -289,14 +287,14 @@ def _print_change(archive: Archive, change: Comparison, *, is_one_of_many: bool)
     console.print_blocks(blocks)
 
 
-def write_ci_reports(archive: Archive, ran: BatchResult, junit_path: Path | None) -> None:
+def write_ci_reports(archive: Archive, ran: Batch, junit_path: Path | None) -> None:
     """Write JUnit XML if it was asked for, and the job's summary on GitHub."""
     from evalconf.reports.files import junit_report, render_job_summaries
 
     if junit_path:
-        write_atomically(junit_path, junit_report(archive, ran.batch.runs))
+        write_atomically(junit_path, junit_report(archive, ran.runs))
     if os.environ.get("GITHUB_STEP_SUMMARY"):
-        for summary in render_job_summaries(archive, ran.batch.runs, ran.comparisons):
+        for summary in render_job_summaries(archive, ran.runs, ran.comparisons):
             append_to_job_summary(summary)
 
 
@@ -374,7 +372,7 @@ def batch_progress() -> Iterator[tuple[OnStart, OnProgress]]:
 
         def on_progress(run: Run) -> None:
             if run.scope.overrides and runs[1:]:
-                done = sum(one.total if one.scope.stopped_early else one.tally.done for one in runs)
+                done = sum(one.total if one.stopped_early else one.tally.done for one in runs)
                 report(f"{len(runs)} runs", done, sum(one.total for one in runs))
             else:
                 report(f"{run.suite} · {run.subject}", run.tally.done, run.total)
@@ -394,20 +392,20 @@ def warn_of_errors(archive: Archive, run: Run) -> None:
         console.warn(f"{of}{verdict_of(run).words}; {'; '.join(causes)}")
 
 
-def print_runs(archive: Archive, ran: BatchResult) -> None:
+def print_runs(archive: Archive, ran: Batch) -> None:
     """Print a summary of each run. The runs that are ranked get one table in its place."""
     ranked = {entry.run.id for ranking in ran.rankings for entry in ranking.entries}
-    runs = ran.batch.runs
+    runs = ran.runs
     blocks: list[Block] = []
     for run in runs:
-        if run.id not in ranked and (run.tally.done or not ran.batch.stopped_by):
-            blocks += _fit_summary(archive, run, ran.batch.warnings)
+        if run.id not in ranked and (run.tally.done or not ran.stopped_by):
+            blocks += _fit_summary(archive, run, ran.warnings)
     for comparison in ran.comparisons:
         if comparison.after.id not in ranked:
             blocks += describe_comparison(archive.results(comparison.after), comparison)
     if ranked:
         blocks += _describe_grid(archive, ran, [run for run in runs if run.id in ranked])
-    elif runs[1:] and not ran.batch.stopped_by:
+    elif runs[1:] and not ran.stopped_by:
         blocks += _recall_worst(ran, runs)
     console.print_blocks(blocks)
 
@@ -425,9 +423,9 @@ def _fit_summary(archive: Archive, run: Run, warnings: list[str]) -> list[Block]
     return blocks
 
 
-def _recall_worst(ran: BatchResult, runs: list[Run]) -> Iterator[Headline]:
+def _recall_worst(ran: Batch, runs: list[Run]) -> Iterator[Headline]:
     """Say again what decides the exit code, or it could scroll away behind a run that is fine."""
-    code = ran.batch.exit_code
+    code = ran.exit_code
     if code and (worst := [run for run in runs if verdict_of(run).exit_code == code]):
         first, _ = state_verdict(worst[0], name_target=True)
         yield Headline(
@@ -435,7 +433,7 @@ def _recall_worst(ran: BatchResult, runs: list[Run]) -> Iterator[Headline]:
         )
 
 
-def _describe_grid(archive: Archive, ran: BatchResult, runs: list[Run]) -> Iterator[Block]:
+def _describe_grid(archive: Archive, ran: Batch, runs: list[Run]) -> Iterator[Block]:
     from evalconf.reports.ranking import describe_ranking
 
     usage = Spending()
@@ -457,10 +455,10 @@ def _describe_grid(archive: Archive, ran: BatchResult, runs: list[Run]) -> Itera
         yield from describe_ranking(archive.project, ranking, short=console.is_narrow())
 
 
-def print_next_step(archive: Archive, ran: BatchResult) -> None:
+def print_next_step(archive: Archive, ran: Batch) -> None:
     """Print what to do about the run that decides the exit code."""
-    runs = ran.batch.runs
-    worst = next(run for run in runs if verdict_of(run).exit_code == ran.batch.exit_code)
+    runs = ran.runs
+    worst = next(run for run in runs if verdict_of(run).exit_code == ran.exit_code)
     step = _choose_next_step(archive.results(worst), worst.id if runs[1:] else "latest")
     console.print_blocks([step])
 
@@ -472,7 +470,7 @@ def _choose_next_step(results: Results, name: str = "latest") -> NextStep:
     show = "evalconf show" if name == "latest" else f"evalconf show {name}"
     accept = f"evalconf baseline set {name}"
     can_be_baseline = baseline_obstacle(run) is None
-    if run.status != "finished" or run.scope.stopped_early:
+    if run.status != "finished" or run.stopped_early:
         return NextStep("Run the rest with `evalconf run --resume`, before you edit anything.")
     if tally.with_errors and not new:
         # Mending an error often takes an edit, after which --resume would refuse.
@@ -481,7 +479,7 @@ def _choose_next_step(results: Results, name: str = "latest") -> NextStep:
         return NextStep(f"See why with `{show} --case {shlex.quote(results.ids(limit=1)[0])}`.")
     if (tally.losses or tally.falls or tally.worse_judges) and not new:
         return NextStep(f"See what was lost with `evalconf compare baseline {name} --common`.")
-    if new and can_be_baseline and not run.scope.has_baseline:
+    if new and can_be_baseline and not run.has_baseline:
         return NextStep(f"Mend them, or accept them as known with `{accept}`.")
     if not new and can_be_baseline and tally.with_fixes:
         return NextStep(f"Keep what was fixed from breaking again with `{accept}`.")

@@ -29,6 +29,7 @@ from evalconf.runs import batch
 from evalconf.runs.archive import Archive
 from evalconf.runs.clusters import rate_of
 from evalconf.runs.compare.findings import pin_moves
+from evalconf.runs.runner import Batch
 from evalconf.runs.trend import Trend, find_trend, list_series
 from evalconf.runs.verdict import verdict_of
 from evalconf.stats.rates import pass_rate
@@ -403,7 +404,7 @@ class TierRun:
         self._task: asyncio.Task[object] | None = None
         self._is_stopped = False
 
-    def run(self, project: Project, selection: Selection) -> batch.BatchResult | None:
+    def run(self, project: Project, selection: Selection) -> Batch | None:
         """Run the tier to its end. Gives None if it was stopped."""
         try:
             return batch.run_batch(project, selection, CallOptions(), on_progress=self._report)
@@ -471,17 +472,17 @@ class TierRunner:
         self._running.pop(tier, None)
         self._page.refresh_bindings()
 
-    def _show_result(self, tier: str, result: batch.BatchResult | None) -> None:
+    def _show_result(self, tier: str, result: Batch | None) -> None:
         page = self._page
         self._forget(tier)
         page.reload()
         if result is None:
             page.tell("Stopped. What was done is kept, and `evalconf run --resume` does the rest.")
-        elif result.batch.stopped_by:
-            raise result.batch.stopped_by
+        elif result.stopped_by:
+            raise result.stopped_by
         else:
-            verdicts = [verdict_text(run).plain for run in result.batch.runs]
-            page.tell("\n".join([*verdicts, *result.batch.warnings[:2], "1 shows the cases."]))
+            verdicts = [verdict_text(run).plain for run in result.runs]
+            page.tell("\n".join([*verdicts, *result.warnings[:2], "1 shows the cases."]))
 
     def _show_failure(self, tier: str, error: EvalconfError) -> None:
         page = self._page

@@ -145,8 +145,8 @@ class StoppedEarly(Struct, frozen=True):
     against: str  # a run's id
 
 
-class Scope(Struct):
-    """Which cases a run took, and how it ran them."""
+class Scope(Struct, frozen=True, kw_only=True):
+    """What was asked of one run: which cases, and how to run them."""
 
     judges: str = "off"
     repeat: int = 1
@@ -157,22 +157,13 @@ class Scope(Struct):
     unlocked: bool = False
     no_cache: bool = False
     record: bool = False
-    has_baseline: bool = False
-    # The id of the baseline that its standings are by. Empty for none, and None if not known.
-    baseline: str | None = None
     suites: int = 1  # in its tier, which share the allowance for false alarms
-    endpoint: str | None = None  # not pinned, but it may explain a change
     confirm: bool = False
-    # For each Python check and judge, a hash that comments and layout do not move.
-    meanings: dict[str, str] = {}
-    has_draws: bool = False  # of a baseline file: it keeps each repeat's outcomes
     name: str | None = None
     overrides: dict[str, Any] = {}  # what --set changed in the target, by path
     snapshot: str | None = None  # the gate ran it on this one, in place of the fixture
-    stopped_early: StoppedEarly | None = None
     oracle: bool = False  # the target was handed the expected passages
     in_memory: bool = False  # `evaluate` made it, of a target and cases that are in no file
-    fixture_unused: bool = False  # the target had no way to see it
 
     @property
     def departures(self) -> list[str]:
@@ -189,8 +180,8 @@ class Scope(Struct):
         return bool(self.cases or self.where or self.shard)
 
 
-class Run(Struct):
-    """One suite, on one target, in one tier: what was pinned, and the totals."""
+class Run(Struct, kw_only=True):
+    """One suite, on one target, in one tier. `scope` was asked for, and the rest was found."""
 
     id: str
     batch: str
@@ -208,6 +199,15 @@ class Run(Struct):
     git_dirty: bool = False
     trust: dict[str, Trust] = {}  # by judge, at the run's start
     usage: Spending = field(default_factory=Spending)
+    endpoint: str | None = None  # not pinned, but it may explain a change
+    # For each Python check and judge, a hash that comments and layout do not move.
+    meanings: dict[str, str] = {}
+    has_baseline: bool = False
+    # The baseline that its standings are by. Empty for none, and None if that is not known.
+    baseline_id: str | None = field(default=None, name="baseline")
+    has_draws: bool = False  # of a baseline file: it keeps each repeat's outcomes
+    stopped_early: StoppedEarly | None = None
+    fixture_unused: bool = False  # the target had no way to see it
     number: int = 0  # its key in this store
 
     @property
@@ -263,7 +263,7 @@ class Run(Struct):
 
         It is the same grader in two runs that share one of them.
         """
-        return definition(self.pins.graders[grader], self.scope.meanings.get(grader))
+        return definition(self.pins.graders[grader], self.meanings.get(grader))
 
     def redefined_since(self, earlier: "Run") -> list[str]:
         shared = (name for name in self.pins.graders if name in earlier.pins.graders)

@@ -11,9 +11,9 @@ from evalconf.core.run import Run
 from evalconf.reports.run import calls_saved
 from evalconf.reports.tables import Slices, breakdowns_json, scores_json, slice_results
 from evalconf.runs.archive import Archive
-from evalconf.runs.batch import BatchResult
 from evalconf.runs.clusters import intervals_json, pass_k_of
 from evalconf.runs.compare.twins import planted_json
+from evalconf.runs.runner import Batch
 from evalconf.runs.verdict import verdict_of
 from evalconf.store.results import Results
 
@@ -35,16 +35,19 @@ def run_json(run: Run) -> dict[str, Any]:
         "verdict": verdict_of(run).to_json(),
         "name": scope.name,
         "set": scope.overrides,
-        "stopped_early": scope.stopped_early
-        and to_builtins(scope.stopped_early) | {"calls_saved": calls_saved(run)},
+        "stopped_early": run.stopped_early
+        and to_builtins(run.stopped_early) | {"calls_saved": calls_saved(run)},
         "standings": {s.name.lower(): tally.standings[s] for s in Standing},
         **_some(tally, "truncated", "flaky", "unmeasured", "unconfirmed", "losses", "falls"),
         "worse_judges": tally.worse_judges,
         "causes": tally.causes,
-        **_some(scope, "oracle", "fixture_unused"),
+        "oracle": scope.oracle,
+        "fixture_unused": run.fixture_unused,
         "scores": scores_json(tally),
         **breakdowns_json(tally),
-        **_some(scope, "unlocked", "filtered", "shard", "repeat", "endpoint", "confirm"),
+        **_some(scope, "unlocked", "filtered", "shard", "repeat"),
+        "endpoint": run.endpoint,
+        "confirm": scope.confirm,
         **_some(run, "started", "finished", "trust", "pins"),
         "git": {"commit": run.git_commit, "dirty": run.git_dirty},
     }
@@ -129,12 +132,12 @@ def head_json(results: Results, slices: Slices | None) -> dict[str, Any]:
     return run_json(results.run) | planted_json(results) | (slices.to_json() if slices else {})
 
 
-def batch_json(ran: BatchResult) -> dict[str, Any]:
+def batch_json(ran: Batch) -> dict[str, Any]:
     """What `run --json` prints."""
     return {
-        "runs": [run_json(run) | ran.planted[run.id] for run in ran.batch.runs],
-        "warnings": ran.batch.warnings,
-        **(ran.batch.stopped_by.to_json() if ran.batch.stopped_by else {}),
+        "runs": [run_json(run) | ran.planted[run.id] for run in ran.runs],
+        "warnings": ran.warnings,
+        **(ran.stopped_by.to_json() if ran.stopped_by else {}),
         "comparisons": [comparison.to_json() for comparison in ran.comparisons],
         "ranking": [one.entry_json(entry) for one in ran.rankings for entry in one.entries],
     }

@@ -44,7 +44,7 @@ def marks_of(run: Run) -> list[str]:
     marks = {
         f"named {scope.name}": scope.name,
         f"set {scope.variant}": scope.overrides,
-        "STOPPED EARLY": scope.stopped_early,
+        "STOPPED EARLY": run.stopped_early,
         f"on snapshot {scope.snapshot}": scope.snapshot,
         "UNLOCKED": scope.unlocked,
         "ORACLE": scope.oracle,
@@ -60,7 +60,7 @@ def pins_of(run: Run) -> list[str]:
     pins = run.pins
     model = pins.model and pins.model.name
     shown = {"model": model, "prompt": pins.prompt, "code": pins.code, "fixture": pins.fixture}
-    asides = {"fixture": " (not given to the target)"} if run.scope.fixture_unused else {}
+    asides = {"fixture": " (not given to the target)"} if run.fixture_unused else {}
     return [f"{pin} {pin_text(v)}{asides.get(pin, '')}" for pin, v in shown.items() if v]
 
 
@@ -209,7 +209,7 @@ def calls_saved(run: Run) -> int:
 
 def early_stop_text(run: Run) -> str:
     """What an early stop found, and what it saved."""
-    if not (stop := run.scope.stopped_early):
+    if not (stop := run.stopped_early):
         return ""
     verdict = {"inconclusive": "not to be told from"}.get(stop.verdict, f"{stop.verdict} than")
     left, cost = run.total - run.tally.done, run.usage.cost

@@ -65,7 +65,7 @@ def state_verdict(run: Run, *, name_target: bool = False) -> tuple[Headline, Par
     new, passed = tally.standings[Standing.NEW], tally.counts["pass"]
     cases = plural(tally.done, "case")
     tells_count = False
-    if new and run.scope.has_baseline:
+    if new and run.has_baseline:
         sentence = f"{plural(new, 'new failure')} in {name}."
     elif new:
         sentence, tells_count = f"{new:,} of {cases} of {name} failed.", True
@@ -80,7 +80,7 @@ def state_verdict(run: Run, *, name_target: bool = False) -> tuple[Headline, Par
     elif not tally.done:
         sentence = f"No case of {name} was selected."
     elif tally.counts["fail"]:
-        kind = "new failures" if run.scope.has_baseline else "failure that blocks"
+        kind = "new failures" if run.has_baseline else "failure that blocks"
         sentence = f"No {kind} in {name}."
     elif not passed:
         sentence, tells_count = f"{cases} of {name} got a score. No check passes or fails.", True
@@ -254,7 +254,7 @@ def _list_failures(
 ) -> Iterator[Block]:
     run = results.run
     nouns = {
-        Standing.NEW: ("new failure", "") if run.scope.has_baseline else ("failure", ""),
+        Standing.NEW: ("new failure", "") if run.has_baseline else ("failure", ""),
         Standing.ERROR: ("case with an error", "cases with an error"),
         Standing.KNOWN: ("known failure", ""),
         Standing.ADVISORY: ("failure that does not block", "failures that do not block"),

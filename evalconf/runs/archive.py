@@ -86,7 +86,7 @@ class Archive(AbstractContextManager["Archive"]):
         series = defaultdict(list)
         for run in runs:
             # The gate has its own verdict, and a run that does not name its baseline keeps its own.
-            follows = not run.scope.snapshot and run.scope.baseline is not None
+            follows = not run.scope.snapshot and run.baseline_id is not None
             if follows and run.status == "finished" and run.suite in self.project.config.suites:
                 series[run.suite, run.target].append(run)
         for (suite, target), own in series.items():
@@ -96,7 +96,7 @@ class Archive(AbstractContextManager["Archive"]):
                 with suppress(InputError, StateError):
                     baseline = read_baseline(self.project, suite, target)
                     for run in current:
-                        if run.scope.baseline != baseline_id(baseline):
+                        if run.baseline_id != baseline_id(baseline):
                             settle(self.results(run), baseline)
         return runs
 

@@ -38,7 +38,7 @@ class Baseline(NamedTuple):
     @property
     def has_repeats(self) -> bool:
         """Whether it keeps several attempts of each case."""
-        return self.run.scope.has_draws and self.run.scope.repeat > 1
+        return self.run.has_draws and self.run.scope.repeat > 1
 
     def for_run(self, run: Run) -> "Baseline":
         return self._replace(redefined=run.redefined_since(self.run))
@@ -59,7 +59,7 @@ class Baseline(NamedTuple):
 
     def results(self) -> Iterator[Result]:
         without_inputs = replace(self.run, scope=Scope())  # so no judge can be told to block
-        repeats = self.run.scope.repeat if self.run.scope.has_draws else 1
+        repeats = self.run.scope.repeat if self.run.has_draws else 1
         for position, (case_id, entry) in enumerate(self.cases.items()):
             case = Case.of(case_id, {}, origin=Place(position=position), hash=entry.hash)
             drawn = {
@@ -132,14 +132,10 @@ def parse_baseline(text: str, path: Path, suite: str, target: str) -> Baseline:
         started=file.started,
         total=len(file.cases),
         pins=file.pins,
-        scope=Scope(
-            judges=file.judges,
-            repeat=file.repeat,
-            tier_where=file.where,
-            has_baseline=True,
-            meanings=file.meanings,
-            has_draws=file.version > 1,
-        ),
+        scope=Scope(judges=file.judges, repeat=file.repeat, tier_where=file.where),
+        has_baseline=True,
+        meanings=file.meanings,
+        has_draws=file.version > 1,
         tally=Tally.of(file.pins.checks, file.pins.judges, {}, file.scales),
         status="baseline",
         git_commit=file.git_commit,
@@ -187,7 +183,7 @@ def as_baseline_file(results: Results) -> BaselineFile:
         pins=run.pins,
         trust=run.trust,
         cases=known_cases(results),
-        meanings=scope.meanings,
+        meanings=run.meanings,
         scales=run.tally.scales,
         cost=UNSET if cost is None else round(cost / scope.repeat, 6),
         cluster=run.tally.clusters.path if run.tally.clusters else UNSET,
@@ -241,7 +237,7 @@ def _with_judges_not_asked(project: Project, file: BaselineFile, earlier: Baseli
         judges=old.scope.judges,
         pins=replace(file.pins, judges={name: old.pins.judges[name] for name in judges}),
         trust={name: one for name, one in old.trust.items() if name in judges},
-        meanings={n: one for n, one in old.scope.meanings.items() if n in judges} | file.meanings,
+        meanings={n: one for n, one in old.meanings.items() if n in judges} | file.meanings,
         cases=cases,
     )
 

@@ -1,10 +1,10 @@
 """One command's runs: starting them, and holding them against each other or an earlier run."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -58,15 +58,6 @@ _LOOKS_UP_TO = 50
 DAYS_A_MONTH = 30
 
 
-class BatchResult(NamedTuple):
-    """One command's runs, with the comparisons and rankings that follow from them."""
-
-    batch: Batch
-    comparisons: list["Comparison"]  # within each suite, the first target against each other
-    planted: dict[str, dict[str, Any]]  # what the JSON of a run gains, by its id
-    rankings: Sequence["Ranking"] = ()  # of a grid, for each suite
-
-
 def run_batch(
     project: Project,
     selection: Selection,
@@ -77,7 +68,7 @@ def run_batch(
     on_start: OnStart = lambda _: None,
     on_progress: OnProgress = lambda _: None,
     budget: Budget | None = None,
-) -> BatchResult:
+) -> Batch:
     """Plan and carry out one command's runs. A `budget` is one that earlier runs have drawn on."""
     if resume:
         with open_store(project.home) as store:
@@ -98,8 +89,8 @@ def run_batch(
 
 async def arun_batch(
     project: Project, selection: Selection, options: CallOptions, functions: Functions
-) -> BatchResult:
-    """`run`, on the loop that is running."""
+) -> Batch:
+    """Do what `run_batch` does, on the loop that is running."""
     work = partial(_work, project, plan_runs(project, selection), selection, lambda _: None)
     return await awith_services(project, options, work, functions)
 
@@ -111,7 +102,7 @@ async def _work(
     on_progress: OnProgress,
     services: Services,
     budget: Budget | None = None,
-) -> BatchResult:
+) -> Batch:
     store = services.store
     if budget:
         services.budget = budget.on_new_loop()
@@ -126,17 +117,17 @@ async def _work(
     batch = await execute_plans(project, plans, services, on_progress, early_stops)
     for one in batch.runs:
         drop_measured_modes(project, one)
-    planted = {run.id: planted_json(Results(store, run)) for run in batch.runs}
+    batch.planted = {run.id: planted_json(Results(store, run)) for run in batch.runs}
     is_grid = bool(plans[0].run.scope.overrides)
     if not (references or is_grid):
-        return BatchResult(
-            batch, [*_between_targets(store, batch), *_ceilings(store, batch)], planted
-        )
+        batch.comparisons = [*_between_targets(store, batch), *_ceilings(store, batch)]
+        return batch
     comparisons = compare_with_references(project, store, batch.runs, references)
     for comparison in comparisons:
         comparison.against = name_in_words(selection.against or "")
-    rankings = rank_variants(project, store, batch.runs) if is_grid else []
-    return BatchResult(batch, comparisons or list(_ceilings(store, batch)), planted, rankings)
+    batch.rankings = rank_variants(project, store, batch.runs) if is_grid else []
+    batch.comparisons = comparisons or list(_ceilings(store, batch))
+    return batch
 
 
 def list_planned_runs(project: Project, selection: Selection) -> list[tuple[Run, list[Case]]]:
@@ -210,11 +201,11 @@ def rerun_case(project: Project, like: Run, case_id: str) -> tuple[Run, Result]:
     sets = [f"{path}={json_line(value).strip()}" for path, value in like.scope.overrides.items()]
     selection = replace(selection, sets=sets, oracle=like.scope.oracle)
     try:
-        batch = run_batch(project, selection, CallOptions()).batch
+        batch = run_batch(project, selection, CallOptions())
     except StateError as error:
         if not error.code.startswith("LOCK_"):
             raise
-        batch = run_batch(project, replace(selection, unlocked=True), CallOptions()).batch
+        batch = run_batch(project, replace(selection, unlocked=True), CallOptions())
     if batch.stopped_by:
         raise batch.stopped_by
     with open_store(project.home) as store:

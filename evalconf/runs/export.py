@@ -36,11 +36,12 @@ from evalconf.store.migrations import upgrade_details
 from evalconf.store.results import ResultRecord, Results, SharedResults, result_of
 from evalconf.store.runs import (
     add_run,
+    decode_run,
     delete_runs,
+    encode_run,
     keep_sources,
     kept_sources,
     list_runs,
-    run_record,
     runs_by_prefix,
     update_run,
 )
@@ -67,7 +68,7 @@ def export_lines(store: Store, runs: list[Run]) -> Generator[str, None, None]:
     try:
         for run in (runs_by_prefix(store, run.id)[0] for run in runs):
             sources = without_data(kept_sources(store, run))
-            yield json_line(run_record(run) | {"sources": to_builtins(sources)})
+            yield json_line(encode_run(run) | {"sources": to_builtins(sources)})
             yield from map(_line, SharedResults(store, run).records())
     finally:
         store.connection.rollback()
@@ -103,7 +104,7 @@ def import_file(store: Store, path: Path) -> list[tuple[Run, bool]]:
 
 
 def _import(store: Store, rows: Iterator[Any]) -> tuple[Run, bool]:
-    run = convert(record := next(rows), Run)
+    run = decode_run(record := next(rows))
     if not all(map(NAME.fullmatch, (run.id, run.suite, run.target))):  # they go into file names
         raise ValueError
     known = next((other for other in runs_by_prefix(store, run.id) if other.id == run.id), None)
@@ -190,12 +191,13 @@ def _merge(project: Project, store: Store, shards: list[Run], batch: str) -> Run
     is_finished = all(shard.status == "finished" for shard in shards)
     unlocked = any(shard.scope.unlocked for shard in shards)
     name = first.scope.name if len({shard.scope.name for shard in shards}) == 1 else None
-    baseline = first.scope.baseline if len({s.scope.baseline for s in shards}) == 1 else None
+    baseline = first.baseline_id if len({s.baseline_id for s in shards}) == 1 else None
     run = replace(
         first,
         id=new_id(),
         batch=batch,
-        scope=replace(first.scope, shard=None, unlocked=unlocked, name=name, baseline=baseline),
+        scope=replace(first.scope, shard=None, unlocked=unlocked, name=name),
+        baseline_id=baseline,
         total=sum(shard.total for shard in shards),
         status="finished" if is_finished else "stopped",
         started=min(shard.started for shard in shards),

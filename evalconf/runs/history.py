@@ -58,7 +58,7 @@ def parse_date(text: str, day_at: time = time.max) -> datetime:
 
 def is_whole(run: Run) -> bool:
     """Whether a run tested the project as it was locked, on all of its tier's cases."""
-    is_trial = run.scope.in_memory or run.scope.stopped_early
+    is_trial = run.scope.in_memory or run.stopped_early
     return not is_trial and baseline_obstacle(run) is None
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from msgspec.structs import replace
+
 from evalconf.calls.caller import Account, Caller, Services
 from evalconf.calls.recording import Recording
 from evalconf.core.case import Case
@@ -90,9 +92,9 @@ class OpenRun:
 
     def register(self) -> None:
         """Put a new run into the store."""
-        options, scope = self._services.options, self.run.scope
-        scope.no_cache, scope.record = options.no_cache, options.record
-        add_run(self._services.store, self.run)
+        options, run = self._services.options, self.run
+        run.scope = replace(run.scope, no_cache=options.no_cache, record=options.record)
+        add_run(self._services.store, run)
 
     @contextmanager
     def filling(self) -> Iterator[None]:
@@ -102,7 +104,7 @@ class OpenRun:
             self._recorder = Recorder(
                 self._project, run, self.plan.dataset, self._services.store, self._recording
             )
-        run.scope.stopped_early = None
+        run.stopped_early = None
         if self.account.resuming:
             self._resume()
         try:
@@ -112,7 +114,7 @@ class OpenRun:
         except BaseException:
             self._close("stopped")
             raise
-        self._close("stopped" if run.scope.stopped_early else "finished")
+        self._close("stopped" if run.stopped_early else "finished")
 
     async def evaluate(self, case: Case) -> Result:
         callers = partial(Caller, self.account)

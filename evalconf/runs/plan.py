@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import orjson
+from msgspec.structs import replace
 
 from evalconf.calls.recording import Pruner, Recording
 from evalconf.core.case import PLANTED, Case
@@ -57,7 +58,7 @@ def recording_of(project: Project, run: Run) -> Recording:
     path = project.root / "suites" / run.suite / f"recording.{run.target}.jsonl"
     recording = Recording(path, Pruner(partial(parts_read, project, run)))
     if paths := run.scope.overrides:
-        is_elsewhere = run.scope.endpoint != endpoint_of(project, run.target)
+        is_elsewhere = run.endpoint != endpoint_of(project, run.target)
         if is_elsewhere or any(path.startswith(("http.url", "http.headers")) for path in paths):
             recording.answer_nothing()
     return recording
@@ -98,7 +99,6 @@ def plan_runs(project: Project, selection: Selection) -> list[Plan]:
                 tier_where=tier.where,
                 shard=list(selection.shard) if selection.shard else None,
                 unlocked=selection.unlocked,
-                endpoint=endpoint_of(own, target),
                 name=selection.name,
                 overrides=overrides,
                 suites=max(1, len(_suites_of_tier(project, tier))),
@@ -108,8 +108,8 @@ def plan_runs(project: Project, selection: Selection) -> list[Plan]:
             if run := new_run(own, dataset, target, selection.tier, scope):
                 run.batch, run.git_commit, run.git_dirty = batch, commit, dirty
                 plans.append(plan := _plan(project, run, dataset))
-                scope.baseline = baseline_id(plan.baseline)
-                scope.confirm = _confirms(selection, tier, plan.baseline)
+                run.endpoint, run.baseline_id = endpoint_of(own, target), baseline_id(plan.baseline)
+                run.scope = replace(scope, confirm=_confirms(selection, tier, plan.baseline))
     if not plans:
         filters = {**tier.where, **selection.where}
         wanted = " and ".join(f"{path}={' or '.join(values)}" for path, values in filters.items())
@@ -317,7 +317,6 @@ def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: S
         )
     _require_expected_fields(project, dataset)
     pins = run_pins(project, dataset, target, with_judges=scope.judges != "off")
-    scope.meanings = meanings_of(project, pins.graders)
     trust = {name: _trust(project, name) for name in pins.judges}
     for name in trust:
         if scope.judges == "blocking" and isinstance(trust[name], Unmeasured):
@@ -345,6 +344,7 @@ def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: S
         scope=scope,
         tally=tally,
         trust=trust,
+        meanings=meanings_of(project, pins.graders),
     )
 
 
@@ -371,7 +371,7 @@ def _has(case: Case, path: str) -> bool:
 def _plan(project: Project, run: Run, dataset: Dataset) -> Plan:
     fixtures = {name: load_fixture(project, name) for name in dataset.fixtures}
     baseline = read_baseline(project, run.suite, run.target)
-    run.scope.has_baseline = baseline is not None
+    run.has_baseline = baseline is not None
     return Plan(run, dataset, fixtures, baseline and baseline.for_run(run))
 
 

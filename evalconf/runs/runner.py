@@ -1,12 +1,9 @@
-"""Carrying out planned runs: case after case, confirming failures, and stopping early.
-
-What a finished run should make its reader suspicious of.
-"""
+"""Carrying out planned runs: case after case, with confirmed failures, early stops and warnings."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
@@ -39,6 +36,10 @@ from evalconf.stats.paired import LEAST_DRAWS, failures_to_confirm
 from evalconf.store.database import Store
 from evalconf.store.results import Results
 from evalconf.store.runs import keep_sources, list_runs
+
+if TYPE_CHECKING:
+    from evalconf.runs.compare.findings import Comparison
+    from evalconf.runs.compare.ranking import Ranking
 
 OnProgress = Callable[[Run], object]
 _LEAD = 6  # for each call in flight, the cases that may be begun before an early stop is known
@@ -98,12 +99,15 @@ class _UntilStop:
 
 
 class Batch(Struct):
-    """What one command ran."""
+    """What one command found: its runs, and the comparisons and rankings that follow from them."""
 
     runs: list[Run]
     warnings: list[str] = []
     recorded: dict[str, int] = {}  # responses, by file
     stopped_by: StopError | None = None
+    comparisons: list["Comparison"] = []  # within each suite, the first target against each other
+    rankings: list["Ranking"] = []  # of a grid, for each suite
+    planted: dict[str, dict[str, Any]] = {}  # what the JSON of a run gains, by its id
 
     @property
     def exit_code(self) -> Exit:
@@ -197,7 +201,7 @@ async def _run_cases(
     if early_stop:
         cases = _UntilStop(early_stop, work, _LEAD * services.options.concurrency)
         await for_each(services, cases, cases.work, save)
-        run.scope.stopped_early = None if open_run.is_whole else cases.stop
+        run.stopped_early = None if open_run.is_whole else cases.stop
     else:
         left = (case for case in plan.cases() if case.id not in open_run.done)
         await for_each(services, left, work, save)

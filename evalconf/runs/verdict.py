@@ -96,9 +96,9 @@ def settle(results: Results, baseline: Baseline | None) -> None:
     run = results.run
     baseline = baseline and baseline.for_run(run)
     with results.store.transaction():
-        if run.scope.baseline != baseline_id(baseline):
+        if run.baseline_id != baseline_id(baseline):
             _renew_standings(results, baseline)
-            run.scope.baseline, run.scope.has_baseline = baseline_id(baseline), bool(baseline)
+            run.baseline_id, run.has_baseline = baseline_id(baseline), bool(baseline)
         run.tally.losses, run.tally.falls, run.tally.worse_judges = [], [], {}
         # Tests for chance are made once. Of a dozen shards, one would often fail them.
         if baseline and run.status == "finished" and not run.scope.shard:

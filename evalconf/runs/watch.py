@@ -19,7 +19,7 @@ from evalconf.project.loading import Project, find_config, load_project
 from evalconf.project.pins import dependency_files
 from evalconf.runs import batch
 from evalconf.runs.compare.findings import Comparison
-from evalconf.runs.runner import OnProgress
+from evalconf.runs.runner import Batch, OnProgress
 from evalconf.store.database import open_store
 
 POLL_SECONDS = 0.3
@@ -43,7 +43,7 @@ class Watch:
 
     def run(
         self, on_start: batch.OnStart, on_progress: OnProgress
-    ) -> tuple[Project, batch.BatchResult, list[Comparison]]:
+    ) -> tuple[Project, Batch, list[Comparison]]:
         """One run of the project as it is now, and what has changed since the last one."""
 
         def start(runs: list[Run]) -> None:
@@ -64,7 +64,7 @@ class Watch:
                 on_start=start,
                 on_progress=on_progress,
             )
-        runs = {(run.suite, run.subject): run for run in ran.batch.runs if run.status == "finished"}
+        runs = {(run.suite, run.subject): run for run in ran.runs if run.status == "finished"}
         earlier = {run.id: self._last[key] for key, run in runs.items() if key in self._last}
         # After a run in which nothing could be decided, the one before is what counts.
         self._last |= {k: run for k, run in runs.items() if run.tally.with_errors < run.total}

@@ -13,16 +13,31 @@ from evalconf.core.run import ProjectFiles, Run
 from evalconf.store.database import Store, text_ids
 
 _JSON_COLUMNS = ("scope", "tally", "usage", "pins", "trust")
+# A row or an export keeps these fields of a run under `scope`, and so needs no column for them.
+_KEPT_WITH_SCOPE = (
+    "endpoint", "meanings", "has_baseline", "baseline", "has_draws", "stopped_early",
+    "fixture_unused",
+)  # fmt: skip
 
 
-def run_record(run: Run) -> dict[str, Any]:
-    """All of the run but its results and its key in this store, as JSON values."""
-    return {name: value for name, value in to_builtins(run).items() if name != "number"}
+def encode_run(run: Run) -> dict[str, Any]:
+    """Turn a run into JSON values, less its results and its key in this store."""
+    record: dict[str, Any] = to_builtins(run)
+    del record["number"]
+    record["scope"] |= {name: record.pop(name) for name in _KEPT_WITH_SCOPE}
+    return record
+
+
+def decode_run(record: dict[str, Any], *, strict: bool = True) -> Run:
+    """Make a run of what `encode_run` gave, in this release or an earlier one."""
+    scope = record["scope"]
+    found = {name: scope[name] for name in _KEPT_WITH_SCOPE if name in scope}
+    return convert(record | found, Run, strict=strict)
 
 
 def _row(run: Run) -> dict[str, Any]:
     """The run as a row. It is read back first, as one bad row would hide every run."""
-    record = run_record(run)
+    record = encode_run(run)
     try:
         row = record | {column: orjson.dumps(record[column]).decode() for column in _JSON_COLUMNS}
         _run(row)
@@ -36,7 +51,7 @@ def _row(run: Run) -> dict[str, Any]:
 
 
 def _run(row: sqlite3.Row | dict[str, Any]) -> Run:
-    return convert(dict(row) | {c: orjson.loads(row[c]) for c in _JSON_COLUMNS}, Run, strict=False)
+    return decode_run(dict(row) | {c: orjson.loads(row[c]) for c in _JSON_COLUMNS}, strict=False)
 
 
 def add_run(store: Store, run: Run) -> None:

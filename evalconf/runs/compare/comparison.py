@@ -84,7 +84,7 @@ def compare_runs(
             cause, [before, after], "see `evalconf runs list` for other runs"
         )
     found = counts.comparison()
-    if before.scope.stopped_early or after.scope.stopped_early:
+    if before.stopped_early or after.stopped_early:
         for row in (found.total, *found.rows, *found.slices):
             row.table = StoppedPairs.of(row.table)
         for score in found.scores:
@@ -224,7 +224,7 @@ class PairedCases:
         for side, run in {"before": before, "after": after}.items():
             if run.cut_short:
                 done = f"{run.tally.done:,} of {plural(run.total, 'case')}"
-                if run.scope.stopped_early:
+                if run.stopped_early:
                     yield f"The run {side} stopped early: {done} ran. Its intervals are wider."
                 else:
                     yield f"The run {side} did not finish: {done} ran."

@@ -50,7 +50,7 @@ def _circumstances(run: Run) -> dict[str, Any]:
     return {
         "tier": run.tier,
         "repeat": run.scope.repeat,
-        "endpoint": run.scope.endpoint,
+        "endpoint": run.endpoint,
         "called_models": sorted(run.usage.called_models) or None,
         "reported_model": {name: sorted(names) for name, names in run.usage.reported.items()},
         "commit": commit,

@@ -25,7 +25,7 @@ def shared_repeats(*runs: Run) -> int | None:
     A case passes only if every repeat does, so more repeats alone would look like a loss.
     """
     fewest = min(run.scope.repeat for run in runs)
-    only_worst = (run for run in runs if run.status == "baseline" and not run.scope.has_draws)
+    only_worst = (run for run in runs if run.status == "baseline" and not run.has_draws)
     return None if any(run.scope.repeat > fewest for run in only_worst) else fewest
 
 

@@ -110,7 +110,7 @@ class Ranking(Struct):
     def is_settled(self) -> bool:
         """Whether no run that was cut short could still beat those that are ranked."""
         runs = (entry.run for entry in self.entries if entry.run.status in ("running", "stopped"))
-        return all((stop := run.scope.stopped_early) and stop.verdict == "worse" for run in runs)
+        return all((stop := run.stopped_early) and stop.verdict == "worse" for run in runs)
 
     @property
     def exit_code(self) -> Exit:
@@ -299,7 +299,7 @@ def _set_aside(sides: list[_Side], criterion: Column) -> None:
     """What is unfinished, or hidden by errors, is neither among the best nor worse."""
     for side in sides:
         if (run := side.entry.run).cut_short:
-            stop = run.scope.stopped_early
+            stop = run.stopped_early
             side.entry.obstacle = f"stopped early, {stop.verdict}" if stop else "unfinished"
         elif run.scope.oracle and not all(one.entry.run.scope.oracle for one in sides):
             side.entry.obstacle = "ran with --oracle"
@@ -415,7 +415,7 @@ def _present_run(project: Project, store: Store, ranking: Ranking) -> Run | None
     endpoint = endpoint_of(project, target)
 
     def is_present(run: Run) -> bool:
-        is_elsewhere = run.scope.overrides and run.scope.endpoint != endpoint
+        is_elsewhere = run.scope.overrides and run.endpoint != endpoint
         has = to_builtins(run.pins.model), run.pins.prompt, run.pins.target
         return run.target == target and has == wanted and not is_elsewhere
 

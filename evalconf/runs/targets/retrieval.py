@@ -82,7 +82,7 @@ def check_fixture_reaches_target(setup: TargetSetup, plan: Plan) -> None:
         cause = f"the target '{run.target}' takes chunks, but the suite names no fixture"
         raise InputError(f"{place}: {cause}", hint=_FREEZE)
     if not setup.oracle:
-        run.scope.fixture_unused = bool(plan.fixtures) and not setup.gets_fixture
+        run.fixture_unused = bool(plan.fixtures) and not setup.gets_fixture
     elif not run.tally.causes:
         raise InputError(
             f"{place}: --oracle needs a `retrieval` check, which names the expected passages",
@@ -108,7 +108,7 @@ def _hold_passages(plan: Plan) -> bool:
 
 def fixture_warnings(run: Run) -> Iterator[str]:
     """Signs that the fixture or its passages did not reach the target as meant."""
-    if run.scope.fixture_unused:
+    if run.fixture_unused:
         yield (
             f"the target '{run.target}' was not given the fixture {', '.join(run.pins.fixture)}, "
             f"so that pin says nothing about its answers; {_HAND_IT_OVER}"
