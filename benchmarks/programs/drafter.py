@@ -7,7 +7,8 @@ from aiohttp import web
 
 
 async def complete(request: web.Request) -> web.Response:
-    quote = (await request.json())["messages"][-1]["content"].splitlines()[-1]
+    prompt = (await request.json())["messages"][-1]["content"]
+    quote = prompt.partition("Passage:\n")[2].splitlines()[0]
     *asked, answer = quote.split()
     case = {"quote": quote, "question": f"{' '.join(asked)} what?", "answer": answer}
     message = {"role": "assistant", "content": json.dumps({"cases": [case]})}

@@ -30,8 +30,9 @@ def sources(docs):
         ("p.html", f"<script>seat()</script><h2 id='x'>Plans</h2><p>{SENTENCE}</p>", "p#x"),
         ("p.docx", word_file(), "p#plans"),
         ("p.jsonl", [{"source": "own", "ref": "own#1", "text": SENTENCE}], "own#1"),
+        ("p.jsonl", [{"source": "own", "ordinal": 0.0, "text": SENTENCE}], "own"),
     ],
-    ids=["markdown", "text", "html", "docx", "chunks"],
+    ids=["markdown", "text", "html", "docx", "chunks", "chunks of a data frame"],
 )
 def test_each_format_gives_its_text_under_a_ref(docs, workspace, name, content, ref):
     workspace.write(f"docs/{name}", content)

@@ -1,11 +1,10 @@
 import random
 import shutil
-import time
 from collections import Counter
 
 import pytest
 
-from support.mutations import IS_FUZZING, seeds
+from support.mutations import IS_FUZZING, cpu_seconds, seeds
 
 BUG = 70
 
@@ -22,7 +21,7 @@ def trials(workspace, tmp_path):
     def run(change, count):
         clean, bugs, codes, tried = tmp_path / "clean", {}, Counter(), 0
         shutil.copytree(workspace.root, clean)
-        started = time.process_time()
+        started = cpu_seconds()
         for seed in seeds(count * 5):
             if tried >= count and {0, 1} & set(codes) and not IS_FUZZING:
                 break
@@ -38,7 +37,7 @@ def trials(workspace, tmp_path):
             for path in workspace.root.iterdir():
                 shutil.rmtree(path) if path.is_dir() else path.unlink()
             shutil.copytree(clean, workspace.root, dirs_exist_ok=True)
-        print(f"{tried} inputs in {time.process_time() - started:.0f} s of CPU: {dict(codes)}")
+        print(f"{tried} inputs in {cpu_seconds() - started:.0f} s of CPU: {dict(codes)}")
         assert not bugs, "\n".join(bugs.values())
         # If every input were refused at the door, this would prove little.
         assert {0, 1} & set(codes)

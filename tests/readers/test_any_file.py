@@ -1,7 +1,10 @@
 """Whatever a file holds, each command gives a result or a message, and never exit 70."""
 
+import csv
+import io
 import re
 
+import openpyxl
 import pytest
 
 from support.mutations import in_conflict, mutated_file, mutated_text
@@ -94,6 +97,37 @@ def test_stored(reader, workspace, trials):
         (workspace.root / ".evalconf/evalconf.db").unlink()
     workspace.run("runs", "list")
     trials(changing(workspace, STORED[reader]), 3)
+
+
+def test_labelling_sheets(workspace, trials):
+    unpack_release(workspace, "0.3.0")
+    sheet = workspace.read("sheet.csv")
+    book = openpyxl.Workbook()
+    for row in csv.reader(io.StringIO(sheet.removeprefix("\ufeff"))):
+        book.active.append(row)
+    book.save(workspace.root / "sheet.xlsx")
+    judge = "amount_supported"
+    files = {
+        name: [f"judge import {judge} {name} --by Grace", f"judge agreement {judge}"]
+        for name in ("sheet.csv", "sheet.xlsx")
+    }
+    files[f"judges/{judge}/questions.jsonl"] = [*files["sheet.csv"], "lock --check"]
+    files[f"judges/{judge}/audits/*"] = [f"judge audit {judge}", RUN]
+    trials(changing(workspace, files), 2)
+
+
+def test_decisions_drafted_cases_and_captured_calls(workspace, trials, server, monkeypatch):
+    unpack_release(workspace, "0.3.0/shop")
+    monkeypatch.setenv("SHOP_MODEL", server.url)
+    gate = ["history", "promote --snapshot", "snapshot list", "reject"]
+    drafting = ["cases draft faq --dry-run", "cases coverage"]
+    files = {
+        "collections/docs/decisions.jsonl": gate,
+        "suites/faq/cases/drafted.jsonl": drafting,
+        "suites/faq/dropped-cases.jsonl": drafting,
+        "suites/orders/recording.app.jsonl": ["run --suite orders --offline"],
+    }
+    trials(changing(workspace, files), 2)
 
 
 def test_conflicts(workspace, trials):

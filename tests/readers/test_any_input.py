@@ -3,27 +3,36 @@
 import datetime
 import json
 import random
-import time
 
+import msgspec
 import pytest
 
+from evalconf.calls.conversation import CapturedConversation, describe_difference, split_request
+from evalconf.calls.replies import read_reply
+from evalconf.checks.numerals import amounts_in, cuts_a_number, doubt_about, last_number
 from evalconf.core.cell_formats import shown_text, stored_text
 from evalconf.core.errors import EvalconfError, UndecidedError
+from evalconf.core.matching import plain_form
 from evalconf.core.messages import read_steps
 from evalconf.core.records import TooDeepError, from_literal, read_records
+from evalconf.core.redaction import Redactor
+from evalconf.core.result import overall
 from evalconf.core.settings import Chunking
+from evalconf.core.steps import ModelCall
 from evalconf.core.text import json_safe
 from evalconf.core.transcript import transcript
 from evalconf.documents import worker
 from evalconf.documents.outline import UnreadableError
-from evalconf.documents.reader import cut_into_chunks
+from evalconf.documents.reader import FORMATS, cut_into_chunks
+from evalconf.project.baseline import merge_baseline, write_baseline
 from evalconf.project.loading import load_project
 from evalconf.project.targets import Http
 from evalconf.runs.targets.http import Habits, StreamReader
 from evalconf.traces.importing import import_traces, trace_sources
-from support import samples
+from support import replies, samples
 from support.mutations import (
     NUMBERS,
+    cpu_seconds,
     mutated_bytes,
     mutated_file,
     mutated_text,
@@ -37,7 +46,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 def survives(read, count, *refusals):
     """`read(chance)` may refuse its input, but not all of them, and may raise nothing else."""
-    started, tried, refused, bugs = time.process_time(), 0, 0, {}
+    started, tried, refused, bugs = cpu_seconds(), 0, 0, {}
     for seed in seeds(count):
         tried += 1
         try:
@@ -47,7 +56,7 @@ def survives(read, count, *refusals):
         except Exception as error:
             error.add_note(f"seed {seed}")
             bugs.setdefault((type(error), str(error)[:25]), error)
-    print(f"{tried} inputs in {time.process_time() - started:.0f} s of CPU: {refused} refused")
+    print(f"{tried} inputs in {cpu_seconds() - started:.0f} s of CPU: {refused} refused")
     if bugs:
         raise ExceptionGroup("bugs", list(bugs.values()))
     assert refused < tried
@@ -148,15 +157,98 @@ def test_streams():
     survives(read, 200, UndecidedError)
 
 
+def test_providers_streams():
+    def read(chance):
+        protocol = chance.choice(list(replies.ANSWER))
+        parts = [replies.text_part(protocol, "Grüße"), replies.call_part(protocol, "f", {"a": 1})]
+        events = replies.events(protocol, parts, replies.ANSWER[protocol])
+        at = chance.randrange(len(events))
+        events[at] = mutated_value(chance, events[at])
+        body = replies.as_sse(events)
+        response = read_reply(
+            protocol, body if chance.randrange(3) else mutated_bytes(chance, body)
+        )
+        msgspec.json.encode(response)  # as the store will
+
+    survives(read, 300, UndecidedError)
+
+
+def test_captured_requests():
+    parts = [replies.call_part("openai", "find", {"q": "a"}, "c1")]
+    reply = read_reply("openai", replies.whole("openai", parts, "tool_calls"))
+
+    def read(chance):
+        field = chance.choice(["messages", "input", "contents"])
+        messages = chance.choice(samples.CONVERSATIONS)
+        body = {"system": "Be brief", "tools": [{"name": "find"}], field: messages}
+        first, second = (split_request(json_safe({"a": 1} | changed(chance, body))) for _ in "ab")
+        conversation = CapturedConversation()
+        for request in (first, second):
+            conversation.add_request(request)
+            conversation.add_reply(reply, ModelCall("m"))
+        conversation.prompt()
+        describe_difference(first, [second])
+
+    def changed(chance, body):
+        return other if isinstance(other := mutated_value(chance, body), dict) else body
+
+    survives(read, 200, UndecidedError)
+
+
+def test_numbers_markup_and_personal_data_in_a_text():
+    texts = [
+        r"It is **-$1,234.50**, or $\frac{3}{4} \times 10^{3}$ &amp; 1 1/2 [a](b)",
+        "Das macht 1.234,5 Mio. € (12,- CHF) am 01.06.2026, 2^10 oder 1e3",
+        "ada@example.org, +49 30 1234567, 4111 1111 1111 1111, DE89 3704 0044 0532 0130 00",
+    ]
+
+    def read(chance):
+        text = mutated_bytes(chance, chance.choice(texts).encode()).decode(errors="replace")
+        plain = (form := plain_form(text)).text
+        numeral = last_number(plain)
+        for span in [*amounts_in(plain), *([numeral.span] if numeral else [])]:
+            start, end = form.written(span)
+            assert 0 <= start < end <= len(text)
+        cuts_a_number(plain, sorted(chance.choices(range(len(plain) + 1), k=2)))
+        doubt_about(plain)
+        Redactor().redact(text)
+
+    survives(read, 300)
+
+
+def test_merged_baselines_can_be_read_and_make_up_no_known_failure(tmp_path):
+    path = REPOSITORY / "tests/released/0.3.0/suites/support-drafts/baseline.assistant.json"
+
+    def branch(chance):
+        side = json.loads(path.read_bytes())
+        side["repeat"] = chance.choice([1, 1, 2, 3])
+        for case_id in chance.sample(sorted(side["cases"]), 3):
+            case = side["cases"].pop(case_id)
+            name = chance.choice(sorted(case["results"]))
+            draws = chance.choices(["pass", "fail", "na"], k=side["repeat"])
+            case["results"][name] = overall(draws)
+            case |= {"draws": {name: draws}, "flaky": True} if len(set(draws)) > 1 else {}
+            case["hash"] = chance.choice([case["hash"]] * 3 + ["edited"])
+            side["cases"] |= {chance.choice([case_id] * 3 + ["new"]): case}
+        return side
+
+    def failures(file):
+        cases = file["cases"].items()
+        return {(i, c["hash"], n) for i, c in cases for n, o in c["results"].items() if o == "fail"}
+
+    def read(chance):
+        base = chance.choice([None, json.loads(path.read_bytes()), branch(chance)])
+        ours, theirs = branch(chance), branch(chance)
+        known = failures(ours) | failures(theirs)
+        merged = merge_baseline(base, ours, theirs, None)
+        write_baseline(tmp_path / "baseline.json", merged)
+        assert failures(merged) <= known
+
+    survives(read, 20)
+
+
 def test_documents():
-    kinds = {
-        "md": "markdown",
-        "mdx": "mdx",
-        "rst": "rst",
-        "html": "html",
-        "docx": "docx",
-        "pdf": "pdf",
-    }
+    kinds = {end[1:]: kind for end, kind in FORMATS.items() if kind not in ("text", "chunks")}
     files = {n: data for n, data in samples.documents().items() if n.partition(".")[2] in kinds}
 
     def read(chance):
@@ -169,7 +261,7 @@ def test_documents():
             )
         except UnreadableError as error:
             # No text is too damaged to be a page, so there the cause is a bug of ours.
-            if error.__cause__ and kind not in ("docx", "pdf"):
+            if error.__cause__ and kind in ("markdown", "mdx", "rst", "html", "csv"):
                 raise error.__cause__ from None
             raise
         cut_into_chunks(name, outline.paragraphs, Chunking())

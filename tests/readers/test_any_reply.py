@@ -128,6 +128,26 @@ def test_replies(provider, runs, server, workspace):
     )
 
 
+def test_drafted_replies(evals, server, workspace, trials):
+    quote = "A seat costs 45 euros."
+    case = {"quote": quote, "question": "What is a seat's price?", "answer": "45 euros"}
+    workspace.write("docs/p.md", "".join(f"# {n}\n\n{quote} Or {n}.\n\n" for n in range(CASES)))
+    collections = {"docs": {"sources": "docs", "language": "en"}}
+    evals.setup(["ok"], models={"m": MODEL}, collections=collections)
+
+    def change(chance):
+        def answer(call):
+            reply = json.dumps({"cases": [mutated_value(chance, case), case]})
+            return mutated_text(chance, reply) if chance.randrange(2) else reply
+
+        server.answer = answer
+        yield "cases draft faq --concurrency 1"
+        # Whatever was kept is a suite that can be locked.
+        workspace.run("lock")
+
+    trials(change, 1)
+
+
 def test_returned_values(runs, workspace):
     rare = [b"\xff", {1: 2, (1,): 3}, {1, 2}, 1j, range(3), ValueError("\ud83d"), object, ...]
 

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import re
-import time
 import zipfile
 
 from ruamel.yaml import YAML
@@ -38,12 +37,17 @@ _SECONDS = float(os.environ.get("EVALCONF_FUZZ_SECONDS", 0))
 IS_FUZZING = _SECONDS > 0
 
 
+def cpu_seconds():
+    """Of this process, and of those that it has waited for."""
+    return sum(os.times()[:4])
+
+
 def seeds(count):
-    """The same few in CI. With EVALCONF_FUZZ_SECONDS, new ones until that time has passed."""
+    """The same few in CI. With EVALCONF_FUZZ_SECONDS, new ones until that CPU time is spent."""
     if not IS_FUZZING:
         yield from map(int, os.environ.get("EVALCONF_FUZZ_SEED", "").split() or range(count))
-    end = time.monotonic() + _SECONDS
-    while time.monotonic() < end:
+    end = cpu_seconds() + _SECONDS
+    while cpu_seconds() < end:
         yield random.randrange(10**9)
 
 
@@ -132,15 +136,16 @@ def mutated_file(chance, name, data):
     """Mostly still valid in its format, so that what reads the content is reached."""
     if chance.random() < 0.2:
         return mutated_bytes(chance, data)
-    if name.endswith((".xlsx", ".docx")):
+    if name.endswith((".xlsx", ".docx", ".pptx")):
         return _mutated_archive(chance, data)
     if name.endswith(".jsonl"):
         lines = data.splitlines()
         at = chance.choice([0, chance.randrange(len(lines))])
         lines[at] = json.dumps(mutated_value(chance, json.loads(lines[at]))).encode()
         return b"\n".join([*lines, b""])
-    if name.endswith((".json", ".yaml", ".lock")):
-        value = json.loads(data) if name.endswith(".json") else YAML(typ="safe").load(data)
+    if name.endswith((".json", ".ipynb", ".yaml", ".lock")):
+        is_json = name.endswith((".json", ".ipynb"))
+        value = json.loads(data) if is_json else YAML(typ="safe").load(data)
         value = mutated_value(chance, json.loads(json.dumps(value, default=str)))
         return json.dumps(value, indent=1).encode()
     for _ in range(chance.randint(1, 4)):
@@ -151,7 +156,7 @@ def mutated_file(chance, name, data):
 def _mutated_archive(chance, data):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = {name: archive.read(name) for name in archive.namelist()}
-    main = [name for name in parts if name.endswith(("sheet1.xml", "word/document.xml"))]
+    main = [name for name in parts if name.endswith(("sheet1.xml", "document.xml", "slide1.xml"))]
     name = chance.choice(main * len(parts) + list(parts))
     if values := list(re.finditer(rb'(?<==")[^"]*(?=")|(?<=>)[^<>]+(?=<)', parts[name])):
         start, end = chance.choice(values).span()

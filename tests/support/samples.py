@@ -6,6 +6,7 @@ import json
 
 import docx
 import openpyxl
+import pptx
 
 from support.documents import pdf
 from support.spans import export, refund
@@ -97,6 +98,29 @@ def word_file():
     return file.getvalue()
 
 
+def slides():
+    deck = pptx.Presentation()
+    slide = deck.slides.add_slide(deck.slide_layouts[1])
+    slide.shapes.title.text, slide.placeholders[1].text = "Prices", "A seat"
+    grid = slide.shapes.add_table(2, 2, 0, 5_000_000, 100, 100).table
+    grid.cell(0, 0).merge(grid.cell(0, 1))
+    grid.cell(0, 0).text = "Plan"
+    deck.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def notebook():
+    outputs = [
+        {"output_type": "stream", "name": "stdout", "text": ["ready\n"]},
+        {"output_type": "display_data", "data": {"text/html": "<b>45</b>"}, "metadata": {}},
+    ]
+    cells = [
+        {"cell_type": "markdown", "source": ["# Fees\n", "They are low."], "metadata": {}},
+        {"cell_type": "code", "source": "show()", "outputs": outputs, "metadata": {}},
+    ]
+    return json.dumps({"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells}).encode()
+
+
 PROMPTFOO = {
     "prompts": ["Say {{text}}", {"id": "file://chat.json", "label": "chat"}],
     "providers": [
@@ -169,6 +193,10 @@ def documents():
         "w.docx": word_file(),
         "p.pdf": pdf("A seat is non-", "refundable"),
         "t.txt": b"A\n\nB",
+        "s.pptx": slides(),
+        "n.ipynb": notebook(),
+        "b.xlsx": workbook(),
+        "t.csv": table([HEADER, *ROWS]),
     }
     pages["c.jsonl"] = json.dumps(chunk).encode()
     return pages
