@@ -247,21 +247,25 @@ def _spaced_words(line: str) -> str:
 def _find_renamed(
     snapshots: Snapshots, removed: dict[str, SourceFigures], added: dict[str, SourceFigures]
 ) -> dict[str, SourceFigures]:
-    """For each added page, the removed one with the same ref, or with most of its chunks."""
+    """For each added page, the removed one with the same ref, or with half of its text."""
     if not (removed and added):
         return {}
     by_ref = {bare_ref(name): name for name in removed}
-    by_text = {
-        hash(chunk.text): name
-        for name, source in removed.items()
-        for chunk in snapshots.sources.chunks(source.digest)
-    }
+
+    def mark_chunks(source: SourceFigures) -> list[int]:
+        """The first and the last words of each chunk, of which an edit mostly leaves some."""
+        texts = (chunk.text.split() for chunk in snapshots.sources.chunks(source.digest))
+        return [
+            hash(tuple(end)) for one in texts for end in (one[:_SURE_MATCH], one[-_SURE_MATCH:])
+        ]
+
+    by_mark = {mark: name for name, source in removed.items() for mark in mark_chunks(source)}
     renamed, free = {}, dict(removed)
     for name, source in added.items():
-        chunks = snapshots.sources.chunks(source.digest)
-        shared = Counter(by_text.get(hash(chunk.text), "") for chunk in chunks)
-        likeliest, count = shared.most_common(1)[0]
-        earlier = by_ref.get(bare_ref(name), likeliest if 2 * count > len(chunks) else "")
+        marks = mark_chunks(source)
+        shared = Counter(by_mark[mark] for mark in marks if mark in by_mark).most_common(1)
+        similar = (other for other, count in shared if 2 * count >= len(marks))
+        earlier = by_ref.get(bare_ref(name)) or next(similar, "")
         if earlier in free:
             renamed[name] = free.pop(earlier)
     return renamed

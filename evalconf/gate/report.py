@@ -99,6 +99,7 @@ class QuestionHits(Struct, frozen=True):
     expected: str
     before: list[Hit]
     after: list[Hit]
+    is_gone: bool = False  # the candidate lacks what is expected, so no search could find it
 
 
 class SearchComparison(Stage, frozen=True):

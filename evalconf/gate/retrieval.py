@@ -30,6 +30,7 @@ from evalconf.gate.report import (
 )
 from evalconf.gate.sanity import ROUNDING
 from evalconf.project.calibration import current_trust
+from evalconf.project.fixtures import ChunkFinder, Fixture
 from evalconf.project.loading import Project
 from evalconf.project.questions import Question
 from evalconf.project.settings import GatePolicy, Grounding
@@ -97,6 +98,10 @@ def check_retrieval(
         ]
 
     lost, gained = retrieved(found.broken), retrieved(found.fixed)
+    if lost:
+        docs = Fixture(collection.name, (), list(collection.snapshots.chunks(candidate)))
+        gone = _find_gone(docs, [questions[int(at)] for at in found.broken])
+        lost = [replace(one, is_gone=is_gone) for one, is_gone in zip(lost, gone, strict=True)]
     missed = retrieved(
         at for at, rank in enumerate(new.ranks) if not (rank or (old or new).ranks[at])
     )
@@ -104,7 +109,8 @@ def check_retrieval(
     ungrounded = [questions[int(at)].text for at in (grounded.broken if old else failing)]
     figures, reasons = _apply_policy(policy, top_k, before, after, found.table, grounded.table)
     p = found.table.p if old else None
-    if p is not None and len(lost) > len(gained) and p > ALPHA and not figures[0].holds:
+    is_of_search = len(lost) > len(gained) and not any(one.is_gone for one in lost)
+    if p is not None and is_of_search and p > ALPHA and not figures[0].holds:
         notes.append(
             f"{len(lost)} lost against {len(gained)} gained is too few to call the search worse in "
             f"general (p = {p:.2f}); read them, then mend the docs, set `tolerance` or `rule`, "
@@ -127,6 +133,17 @@ def check_retrieval(
         likely_typos=typos,
         p=p,
     )
+
+
+def _find_gone(docs: Fixture, questions: Sequence[Question]) -> list[bool]:
+    """For each question, whether the docs lack all that it expects."""
+    finder = ChunkFinder(docs)
+    return [
+        not any(map(finder.chunks, one.any_of))
+        if one.any_of
+        else not any(one.is_at(chunk.source, chunk.ordinal, chunk.ref) for chunk in docs.chunks)
+        for one in questions
+    ]
 
 
 def _ask(

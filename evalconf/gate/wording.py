@@ -105,6 +105,8 @@ def _name_problem(report: GateReport) -> str:
     if isinstance(stage, Answers) and stage.broken:
         return f"{plural(len(stage.broken), 'answer')} broke"
     if isinstance(stage, SearchComparison) and stage.lost and not stage.figures[0].holds:
+        if all(one.is_gone for one in stage.lost):
+            return f"the passage for {plural(len(stage.lost), 'question')} is changed or gone"
         return f"the search misses {plural(len(stage.lost), 'question')} that it found before"
     more = len(stage.reasons) - 1
     return reword_reason(stage.reasons[0]) + (
@@ -279,8 +281,11 @@ def describe_broken(report: GateReport, most: int | None) -> list[Block]:
 
 
 def _describe_questions(evaluation: SearchComparison, most: int | None) -> list[Block]:
+    gone = [one for one in evaluation.lost if one.is_gone]
+    lost = [one for one in evaluation.lost if not one.is_gone]
     groups: list[tuple[str, Tone, list[QuestionHits]]] = [
-        ("that the search found before, and misses now", "fail", evaluation.lost),
+        ("whose passage is changed or gone", "fail", gone),
+        ("that the search found before, and misses now", "fail", lost),
         ("that the search missed before, and finds now", "pass", evaluation.gained),
     ]
     if evaluation.before is None or most is None:

@@ -92,6 +92,13 @@ def test_a_quote_that_is_gone_is_the_fault_of_the_docs(drafted):
     assert causes(drafted, "--unlocked") == {"docs": 1}
 
 
+def test_the_gate_does_not_blame_the_search_for_a_quote_that_is_gone(drafted):
+    drafted.run("promote", "--snapshot")
+    drafted.edit("docs/plans.md", "45", "54")
+    text = drafted.run("promote", "--snapshot", code=1).text
+    assert "the passage for 1 question is changed or gone" in text and "misses" not in text
+
+
 def test_a_fact_that_only_earlier_docs_had_is_the_fault_of_the_docs(workspace):
     workspace.run("init")
     workspace.edit("collections/docs/sources/shipping.md", "$5 ", "$50 ")

@@ -132,6 +132,15 @@ def test_a_renamed_page_that_is_cut_anew_lists_only_its_edit(docs, workspace):
     assert facts_in(diff["changes"]) == [("7", "70")]
 
 
+def test_a_short_page_that_is_renamed_and_edited_lists_its_edit(docs, workspace):
+    workspace.write("docs/help.md", "We answer in 3 minutes, and are there for you Mon to Fri.")
+    first = docs.create()
+    (workspace.root / "docs/help.md").unlink()
+    workspace.write("docs/desk.md", "We answer in 3 minutes, and are there for you Mon to Thu.")
+    diff = docs.run("snapshot", "diff", first, docs.create(), "--json").json
+    assert facts_in(diff["changes"]) == [("Fri", "Thu")]
+
+
 @pytest.mark.parametrize("size", [30, 3000])
 def test_matches_are_true_in_order_and_miss_little(size):
     generator = random.Random(size)

@@ -18,7 +18,11 @@ def test_a_worse_snapshot_is_blocked_and_the_lost_questions_are_named(docs):
     ]
     shown = docs.run("promote", "--snapshot", code=1).text
     assert "12/12 100.0% [75.8%, 100.0%] 11/12 91.7% [64.6%, 98.5%]" in shown
-    assert "worse in general (p = 1.00)" in shown
+    assert "1 question whose passage is changed or gone" in shown
+    docs.write_edition(2)
+    docs.workspace.edit("docs/guide.md", "The lemon", "The citrus")
+    shown = docs.run("promote", "--snapshot", code=1).text
+    assert "the search misses 1 question" in shown and "worse in general (p = 1.00)" in shown
 
 
 def test_a_tie_passes_and_shows_its_swaps(docs):

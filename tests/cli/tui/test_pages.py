@@ -86,7 +86,7 @@ async def test_a_blocked_or_stale_result_cannot_be_approved(docs, workspace):
         assert "the eval set has changed" in user.messages
         await user.press("k", "a")
         assert "was blocked by the gate" in user.messages
-        assert "active guide#lemon" in " ".join(user.text_of("#questions").split())
+        assert "before guide#lemon" in " ".join(user.text_of("#questions").split())
         await user.press("x", "enter")
         await user.enter("lost a page")
     assert (docs.statuses()[blocked], docs.history()[-1]["why"]) == ("rejected", "lost a page")
