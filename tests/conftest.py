@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import socket
@@ -15,6 +16,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 _OUTSIDE = ("CI", "COLUMNS", "LINES", "EVALCONF_HOME", "EVALCONF_TOKEN", "FORCE_COLOR", "NO_COLOR")
+_MEMORY_DISK = "/dev/shm"
+
+
+def pytest_configure():
+    """Keep scratch projects in memory where there is room: each command waits for the disk."""
+    if os.access(_MEMORY_DISK, os.W_OK) and shutil.disk_usage(_MEMORY_DISK).free > 2**31:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_DISK)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collect garbage as the command does: seldom, and never among what was imported."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -128,8 +128,16 @@ class EvalconfApp(Shell):
             self.register_theme(theme)
         wanted = os.environ.get("TEXTUAL_THEME", "")
         self.theme = wanted if wanted in self.available_themes else DARK.name
+        self.stylesheet.set_variables(self.get_css_variables())
+        self._styled_with = self.theme
         for name in PAGES:
             self.add_mode(name, partial(_create_page, name))
+
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual would parse all CSS twice for each new page. Only another theme changes it."""
+        if self._styled_with != self.theme:
+            self._styled_with = self.theme
+            super().refresh_css(animate)
 
     async def on_mount(self) -> None:
         await self.action_page(self._first_page)

@@ -17,6 +17,7 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.geometry import Offset, Region, Size
 from textual.message import Message
+from textual.screen import Screen
 from textual.scroll_view import ScrollView
 from textual.selection import Selection
 from textual.strip import Strip
@@ -73,6 +74,15 @@ class KeyFooter(Footer):
     def __init__(self) -> None:
         super().__init__(compact=True, show_command_palette=False)
         self._width = 0  # that the keys were chosen for
+        self._shown: list[tuple[Binding, bool]] = []
+
+    def bindings_changed(self, screen: Screen[Any]) -> None:
+        """Textual would build the same keys again whenever the focus moves or a dialog closes."""
+        active = screen.active_bindings.values()
+        shown = [(one.binding, one.enabled) for one in active if one.binding.show]
+        if shown != self._shown and self.app.app_focus:
+            self._shown = shown
+            super().bindings_changed(screen)
 
     def compose(self) -> ComposeResult:
         self._width = self.app.size.width
@@ -80,7 +90,8 @@ class KeyFooter(Footer):
         gap = 1 if self.screen.has_class("-narrow") else 2
         while keys[2:] and sum(_measure_key(key) + gap for key in keys) >= self._width:
             del keys[-3]
-        yield from keys
+        for key in keys:
+            yield key.add_class("-compact", update=False)  # or it is styled a second time
 
     def on_resize(self) -> None:
         if self._width != self.app.size.width:

@@ -4,8 +4,10 @@ import asyncio
 from contextlib import asynccontextmanager
 from functools import wraps
 
+from textual import events
 from textual._context import active_app
 from textual._xterm_parser import XTermParser
+from textual.keys import key_to_character
 
 from evalconf.cli.tui.app import EvalconfApp
 from evalconf.cli.tui.page import Subjects
@@ -37,14 +39,25 @@ class User:
         """Wait until no work is left, and the screen shows its result."""
         active_app.set(self.app)  # a test may have two
         async with asyncio.timeout(60):
-            await self.pilot.pause(0)
-            while any(not worker.is_finished for worker in self.app.workers):
-                await self.pilot.pause(0.01)
-            await self.pilot.pause(0)
+            calm = 0
+            while calm < 2:
+                while self.app._batch_count or any(not w.is_finished for w in self.app.workers):
+                    calm = 0
+                    await asyncio.sleep(0.005)
+                await self.pilot.pause(0)
+                calm = 0 if self._has_messages() else calm + 1
+
+    def _has_messages(self):
+        screen = self.app.screen
+        nodes = [self.app, *screen.walk_children(with_self=True)]
+        return bool(screen._callbacks) or any(node.message_queue_size for node in nodes)
 
     async def press(self, *keys):
+        """Pilot's own `press` sleeps until the whole process has been idle twice."""
+        active_app.set(self.app)
         for key in keys:
-            await self.pilot.press(key)
+            self.app.post_message(events.Key(key, key_to_character(key)))
+            await self.pilot.pause(0)
             await self.settle()
 
     async def type(self, text):
