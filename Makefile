@@ -23,7 +23,7 @@ run: .venv/.base
 	@echo "  $(BIN)/evalconf show --case T-48213"
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -142,10 +142,10 @@ def test_ctrl_c_keeps_the_cases_so_far(started, server):
         return Reply(delay=60)
 
     server.answer = answer
-    with started.spawn("cases", "draft", "faq", "-n", 2) as process:
-        assert is_waiting.wait(120)
-        process.send_signal(signal.SIGINT)
-        assert "kept 1 case" in process.communicate()[1]
+    process = started.fork("cases", "draft", "faq", "-n", 2)
+    assert is_waiting.wait(120)
+    process.send_signal(signal.SIGINT)
+    assert "kept 1 case" in process.communicate()[1]
     assert process.returncode == 130
     assert answers(started) == ["45 euros"]
 

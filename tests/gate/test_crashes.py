@@ -31,7 +31,7 @@ def test_processes_that_race_each_replace_the_snapshot_they_compared_with(docs, 
     for edition in (2, 3, 4):
         docs.write_edition(edition)
         drafts.append(docs.create())
-    racers = [workspace.spawn("promote", "--snapshot", draft) for draft in drafts]
+    racers = [workspace.fork("promote", "--snapshot", draft) for draft in drafts]
     for racer in racers:
         racer.communicate()
     codes = [racer.returncode for racer in racers]

@@ -25,7 +25,7 @@ def test_a_damaged_live_index_lets_no_worse_snapshot_through(docs, workspace, pa
 def test_a_search_rebuilds_a_damaged_index(docs, workspace):
     live = docs.release(1)
     zero(next(workspace.root.glob(f".evalconf/indexes/docs/{live}*/*.term")))
-    assert "guide#apple" in workspace.spawn("search", "docs", "apple").communicate()[0]
+    assert "guide#apple" in workspace.fork("search", "docs", "apple").communicate()[0]
 
 
 def test_an_emptied_store_is_damaged_and_not_new(docs, workspace):

@@ -27,7 +27,7 @@ def test_a_failed_switch_leaves_the_old_snapshot_live(python_docs, workspace, re
 )
 def test_a_crash_is_reconciled(python_docs, workspace, released, fault, edition, action):
     workspace.write("outside/fault", fault)
-    process = workspace.spawn("promote", "--snapshot")
+    process = workspace.fork("promote", "--snapshot")
     process.communicate()
     assert process.returncode == 9
     assert python_docs.actions() == ["promoted", action]

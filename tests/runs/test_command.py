@@ -237,7 +237,7 @@ def test_ctrl_c_ends_the_program_and_keeps_what_was_paid_for(program, workspace,
         print(ask(question, ask(question), question)["content"])
     """
     evals = program(ASK, code)
-    process = workspace.spawn("run")
+    process = workspace.fork("run")
     assert is_waiting.wait(120)
     process.send_signal(signal.SIGINT)
     said = process.communicate(timeout=50)[1]

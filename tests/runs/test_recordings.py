@@ -53,7 +53,7 @@ def test_an_interrupt_leaves_every_whole_conversation(chats, evals, workspace, s
         return "ok anew"
 
     server.answer = hangs
-    process = workspace.spawn("run", "--record", "--no-cache")
+    process = workspace.fork("run", "--record", "--no-cache")
     assert halfway.wait(60)
     process.send_signal(signal.SIGINT)
     process.communicate()

@@ -29,7 +29,7 @@ def test_a_run_killed_at_20_points_ends_with_an_unbroken_runs_results(evals, ser
     server.answer, first = answer, len(server.calls)
     for number, point in enumerate(sorted(random.Random(1).sample(range(1, 1950), 20))):  # noqa: B007
         reached.clear()
-        process = workspace.spawn("run", "--resume" if number else "--no-cache")
+        process = workspace.fork("run", "--resume" if number else "--no-cache")
         assert reached.wait(60), process.communicate()
         process.kill()
         process.communicate()
@@ -46,7 +46,7 @@ def stalled_run(evals, server, workspace, *flags):
         call.prompt if int(call.prompt[3:]) < 20 or release.wait(60) else ""
     )
     evals.with_model([f"ok {n}" for n in range(40)]).cli("runs", "list")
-    process = workspace.spawn("run", *flags)
+    process = workspace.fork("run", *flags)
     while [run["counts"]["pass"] for run in evals.cli("runs", "list", "--json").json["runs"]] != [
         20
     ]:
@@ -71,7 +71,7 @@ def test_resuming_repeats_only_the_calls_that_were_in_flight(evals, server, work
 
 def test_runs_share_a_new_store(evals, server, workspace):
     evals.with_model([f"ok {n}" for n in range(300)])
-    processes = [workspace.spawn("run", "--no-cache") for _ in range(3)]
+    processes = [workspace.fork("run", "--no-cache") for _ in range(3)]
     assert [(p.communicate()[1].count("error"), p.returncode) for p in processes] == [(0, 0)] * 3
 
 
@@ -117,7 +117,7 @@ def test_shards_record_side_by_side(evals, server, workspace):
 
     server.answer = answer
     evals.with_model(["ok 0", "ok 1", "ok 2"])
-    shards = [workspace.spawn("run", "--record", "--case", f"c{n}") for n in range(3)]
+    shards = [workspace.fork("run", "--record", "--case", f"c{n}") for n in range(3)]
     assert [(shard.communicate(), shard.returncode)[1] for shard in shards] == [0, 0, 0]
     recorded = workspace.lines("suites/s/recording.t.jsonl")[1:]
     assert [entry["case"] for entry in recorded] == ["c0", "c1", "c2"]

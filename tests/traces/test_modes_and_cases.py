@@ -72,8 +72,8 @@ def test_clustering_leaves_what_a_person_decided_meanwhile(evals, imported, serv
         workspace.run("traces", "note", f"t{n}", f"note {n}")
 
     def answer(call):
-        workspace.spawn("traces", "note", "t0", "--mode", "mine").communicate()
-        workspace.spawn("traces", "note", "t1", "fine").communicate()
+        workspace.fork("traces", "note", "t0", "--mode", "mine").communicate()
+        workspace.fork("traces", "note", "t1", "fine").communicate()
         return json.dumps({"groups": [{"name": "price", "notes": [1, 2, 3]}]})
 
     server.answer = answer

@@ -50,7 +50,7 @@ async def leave(): sys.exit(0)
 def test_only_the_case_that_misbehaves_is_an_error(evals, workspace, name):
     define, misdeed, said = IN_A_COMMAND[name]
     set_up(evals, define, misdeed)
-    process = workspace.spawn("run", "--json")
+    process = workspace.fork("run", "--json")
     try:
         output, errors = process.communicate(timeout=60)
     finally:
@@ -79,7 +79,7 @@ def test_waiting_behind_coroutines_that_block_is_no_timeout(evals, workspace):
 
 def test_what_a_subprocess_prints_stays_out_of_the_json(evals, workspace):
     set_up(evals, "def", "subprocess.run(['echo', 'child']); print('printed')")
-    output, errors = workspace.spawn("run", "--json").communicate()
+    output, errors = workspace.fork("run", "--json").communicate()
     assert json.loads(output)["runs"][0]["counts"] == counts(3)
     assert errors.split() == ["child", "printed"]
 
@@ -87,7 +87,7 @@ def test_what_a_subprocess_prints_stays_out_of_the_json(evals, workspace):
 def test_a_file_that_ends_the_process_as_it_loads_is_named(evals, workspace):
     set_up(evals, "def", "pass")
     workspace.write("app.py", "import os; os._exit(0)")
-    output = workspace.spawn("run", "--unlocked").communicate()[1]
+    output = workspace.fork("run", "--unlocked").communicate()[1]
     assert "app.py cannot be loaded: it ended its Python process" in output
 
 
@@ -102,7 +102,7 @@ def test_exit_handlers_run(evals, workspace):
 def test_a_killed_command_leaves_no_frozen_worker(evals, workspace):
     set_up(evals, "def", "os.mkdir('began'); re.match(r'(a+)+$', 'a' * 50 + 'b')")
     evals.setup(targets={"t": {"python": "app.py:draft"}})
-    process = workspace.spawn("run")
+    process = workspace.fork("run")
     while not os.path.isdir("began") and process.poll() is None:  # noqa: PTH112
         time.sleep(0.02)
     process.kill()

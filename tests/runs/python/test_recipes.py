@@ -61,7 +61,7 @@ SETTINGS = """
 
 
 def run(workspace, *arguments):
-    process = workspace.spawn(*arguments, "--json")
+    process = workspace.fork(*arguments, "--json")
     stdout, stderr = process.communicate()
     assert process.returncode == 0, stdout + stderr
     return json.loads(stdout)

@@ -45,7 +45,7 @@ def test_a_stale_pyc_is_not_believed(evals, workspace):
     edit_unnoticeably(workspace, "words.py")
     workspace.write("app.py", "from words import WORD\ndef draft(case): return WORD")
     evals.setup(["x"], targets=TARGET)
-    process = workspace.spawn("run")
+    process = workspace.fork("run")
     assert (process.communicate()[1].count("error"), process.returncode) == (0, 1)
 
 
