@@ -91,7 +91,8 @@ def changing(workspace, files):
 
 
 @pytest.mark.parametrize("reader", STORED)
-def test_stored(reader, workspace, trials):
+def test_stored(reader, workspace, trials, server, monkeypatch):
+    monkeypatch.setenv("LOCAL_MODEL_URL", server.url)  # the gate asks what is not recorded
     unpack_release(workspace, "0.1.0")
     if reader in WITHOUT_STORE:
         (workspace.root / ".evalconf/evalconf.db").unlink()

@@ -163,12 +163,10 @@ def test_providers_streams():
         parts = [replies.text_part(protocol, "Grüße"), replies.call_part(protocol, "f", {"a": 1})]
         events = replies.events(protocol, parts, replies.ANSWER[protocol])
         at = chance.randrange(len(events))
-        events[at] = mutated_value(chance, events[at])
+        events[at] = json.dumps(mutated_value(chance, events[at]))
         body = replies.as_sse(events)
-        response = read_reply(
-            protocol, body if chance.randrange(3) else mutated_bytes(chance, body)
-        )
-        msgspec.json.encode(response)  # as the store will
+        body = body if chance.randrange(3) else mutated_bytes(chance, body)
+        msgspec.json.encode(read_reply(protocol, body))  # as the store will
 
     survives(read, 300, UndecidedError)
 
