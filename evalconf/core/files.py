@@ -9,7 +9,7 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -167,7 +167,26 @@ def lines_of(path: Path) -> list[str]:
 
 
 def append_lines(path: Path, lines: Iterable[str]) -> None:
-    write_atomically(path, [*lines_of(path), *lines])
+    """Add to a file in one step. Processes that do so at once lose none of each other's lines."""
+    with turn_in_folder(path):
+        write_atomically(path, [*lines_of(path), *lines])
+
+
+@contextmanager
+def turn_in_folder(path: Path) -> Iterator[None]:
+    """Wait until no other process reads, changes and writes a file beside this one.
+
+    The lock is on the folder, so it holds between processes that share no store.
+    """
+    with ExitStack() as held:
+        # A folder that cannot be made is the write's to explain, and some cannot be locked.
+        with suppress(OSError, ImportError):
+            import fcntl
+
+            (folder := path.resolve().parent).mkdir(parents=True, exist_ok=True)
+            held.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
 
 
 def is_inside(path: Path, folder: Path) -> bool:

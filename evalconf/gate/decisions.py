@@ -100,12 +100,12 @@ def _release(
         decision_event(approval, live.snapshot),
         collection.event("promoted", report.candidate, live.snapshot, report.summary),
     ]
-    promotion = go_live(collection, report, live, events)
+    # The line comes first, so that after a crash no docs are live without it.
     try:
         collection.decisions().append(approval)
     except IncompleteError as error:  # a server may have the project read-only
-        notify(f"the docs are live, but only this store has the approval: {error.cause}")
-    return replace(promotion, approval=approval)
+        notify(f"only this store will have the approval: {error.cause}")
+    return replace(go_live(collection, report, live, events), approval=approval)
 
 
 def _was_gated_against_git(collection: OpenCollection, snapshot: str) -> bool:
@@ -206,13 +206,15 @@ def reject(
                 hint=f"run `evalconf rollback {collection.name}` first",
             )
         rejection = collection.new_decision("rejected", snapshot.id, reason)
-        # In the store too, where neither a checkout nor a read-only project can undo it.
-        if snapshot.status != "rejected":
-            with collection.store.transaction():
-                collection.snapshots.reject(snapshot.id)
-                collection.history.append([decision_event(rejection, live.snapshot)])
-        if snapshot.id not in (decisions := collection.decisions()).rejections():
-            decisions.append(rejection)
+        # The line comes first, so that after a crash no clone releases what is rejected here.
+        try:
+            if snapshot.id not in (decisions := collection.decisions()).rejections():
+                decisions.append(rejection)
+        finally:  # in the store too, where neither a checkout nor a read-only project can undo it
+            if snapshot.status != "rejected":
+                with collection.store.transaction():
+                    collection.snapshots.reject(snapshot.id)
+                    collection.history.append([decision_event(rejection, live.snapshot)])
         return StateChange(snapshot.id, "rejected", live.snapshot)
 
 

@@ -2,9 +2,11 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from evalconf.project.decisions import Decision, Decisions
 from support.knowledge import TOPICS
 from support.workspace import Workspace
 
@@ -147,3 +149,27 @@ def test_a_damaged_decision_stops_the_release(release):
         "decisions.jsonl:1: this line cannot be read as a decision"
         in release.release(code=2)["reason"]
     )
+
+
+@pytest.mark.parametrize(("command", "line"), [("approve", "approved"), ("reject", "rejected")])
+def test_a_decision_reaches_its_file_before_the_store(docs, workspace, monkeypatch, command, line):
+    def die(*_):
+        in_file.extend(one.decision for one in Decisions(docs.project, "docs").all)
+        raise KeyboardInterrupt
+
+    docs.configure(gate={"approval": "required"})
+    docs.promote(code=5)
+    in_file = []
+    monkeypatch.setattr("evalconf.store.snapshots.History.append", die)
+    workspace.run(command, code=130)
+    assert in_file == [line]
+
+
+def test_decisions_that_are_written_at_once_all_stay(docs):
+    def reject(snapshot):
+        Decisions(project, "docs").append(Decision(1, "rejected", snapshot, "2026-06-01", "ada"))
+
+    project, snapshots = docs.project, list("abcdefgh")
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(reject, snapshots))
+    assert sorted(Decisions(project, "docs").rejections()) == snapshots
