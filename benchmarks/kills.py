@@ -27,6 +27,7 @@ from typing import Any, NamedTuple
 import evalconf
 from benchmarks.timing import PROGRAMS
 from benchmarks.workload import WORDS, serving, write_suite
+from evalconf.checks.text import likeliest_language
 from evalconf.cli.main import cli
 from evalconf.project.settings import Config
 
@@ -347,7 +348,8 @@ class Approvals(Promotions):
         assert edition in (number - 1, number), "a promotion was lost"
         assert added or edition != number, "the docs are live, and no clone knows who approved"
         ask(*self.command)
-        assert (self.live()[1], self._added()) == (number, ["approved"]), "it cannot be finished"
+        assert self.live()[1] == number, "the approval cannot be finished"
+        assert set(self._added()) == {"approved"}, "no clone knows who approved"
         return "had switched" if edition == number else "half way" if added else "had not begun"
 
     def race(self, number: int) -> str:
@@ -455,6 +457,7 @@ def _import_everything() -> None:
     for name in (*_LIBRARIES, *own, *commands):
         import_module(name)
     Config.model_validate({})  # which builds its validator
+    likeliest_language(" ".join(WORDS))  # which loads its model
     gc.freeze()
 
 

@@ -48,7 +48,7 @@ from evalconf.core.text import money, plural, storable
 from evalconf.project.cases import case_files
 from evalconf.project.editing import add_entry, add_to_list
 from evalconf.project.fixtures import Fixture, read_docs
-from evalconf.project.loading import NAME, Project
+from evalconf.project.loading import NAME, Project, load_project
 from evalconf.store.database import take_turn
 
 REVIEWED = "reviewed"  # the tag of a drafted case that a person has kept
@@ -196,13 +196,21 @@ class DraftedCases:
     def read_dropped(self) -> list[DraftedCase]:
         return [DraftedCase.of(line) for line in read_versioned_lines(self._dropped_path, VERSION)]
 
-    def add(self, cases: Sequence[DraftedCase]) -> None:
+    def add(self, cases: Sequence[DraftedCase]) -> list[DraftedCase]:
+        """Write and give those that another command has not drafted meanwhile."""
         with take_turn(self._project.home, DRAFTED):
-            append_lines(self.path, [json_line(case.to_json()) for case in cases])
+            taken = {case.id for case in self.read()}
+            new = [case for case in cases if case.id not in taken]
+            append_lines(self.path, [json_line(case.to_json()) for case in new])
+        return new
 
     def register(self, collection: str) -> list[str]:
         """Add to evals.yaml what these cases need and it lacks, and say what that was."""
-        project, added, checks = self._project, [], []
+        with take_turn(self._project.home, DRAFTED):
+            return self._register(load_project(self._project.source.path), collection)
+
+    def _register(self, project: Project, collection: str) -> list[str]:
+        added, checks = [], []
         for usual, settings in _CHECKS.items():
             if (name := _find_check(project, self.suite, settings)) is None:
                 name = usual
@@ -220,16 +228,15 @@ class DraftedCases:
                 "checks": checks,
             }
             given = {key: value for key, value in suite.items() if value}
-            self._project = add_entry(project, "suites", self.suite, given)
+            add_entry(project, "suites", self.suite, given)
             return [f"the suite {self.suite}", *added]
         for name in checks:
             if name not in project.config.suites[self.suite].checks:
                 project = add_to_list(project, ("suites", self.suite, "checks"), name)
                 added.append(f"{name} to the checks of {self.suite}")
         if self.path not in case_files(project, self.suite):
-            project = add_to_list(project, ("suites", self.suite, "cases"), file)
+            add_to_list(project, ("suites", self.suite, "cases"), file)
             added.append(f"{file} to the cases of {self.suite}")
-        self._project = project
         return added
 
     def keep(self, case_id: str, edited: DraftedCase | None = None) -> Decision:
@@ -497,6 +504,8 @@ class _Drafter:
         account = Account(services, self.done.spending)
         waiting: list[tuple[Chunk, asyncio.Task[Response]]] = []
         requests = _make_requests(self._plan, services)
+        if self._files.read():  # a command that was killed may have left them out of evals.yaml
+            self.done.added = self._files.register(self._plan.collection)
         try:
             while (wanted := self._plan.count - len(self.done.kept)) > 0:
                 self._on_progress(len(self.done.kept), self._plan.count)
@@ -536,11 +545,12 @@ class _Drafter:
                 new.append(case)
                 self._remember(case)
         if new:
-            self._files.add(new)
+            written = self._files.add(new)
+            done.dropped.update(["repeated"] * (len(new) - len(written)))
             is_first = not done.kept
-            done.kept += new
+            done.kept += written
             if is_first:
-                done.added = self._files.register(self._plan.collection)
+                done.added += self._files.register(self._plan.collection)
 
     def _remember(self, case: DraftedCase) -> None:
         self._questions.add(split_words(case.question))

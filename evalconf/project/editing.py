@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from itertools import product
 from pathlib import Path
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 from evalconf.core.environment import VARIABLE
 from evalconf.core.errors import InputError, suggest
 from evalconf.core.fields import as_list, assign, leaves
-from evalconf.core.files import rewrite_text, write_atomically
+from evalconf.core.files import rewrite_text, turn_in_folder, write_atomically
 from evalconf.core.run import variant_text
 from evalconf.core.secrets import without_secrets
 from evalconf.core.settings import Chunking
@@ -53,13 +54,23 @@ def rewrite(project: Project, text: str, is_right: Callable[[Project], bool]) ->
     return None
 
 
+@contextmanager
+def _turn_to_edit(project: Project) -> Iterator[Project]:
+    """The project as its file is by now, since a person may edit it while a command works."""
+    with turn_in_folder(project.source.path):
+        yield load_project(project.source.path)
+
+
 def add_entry(project: Project, section: str, name: str, settings: dict[str, Any]) -> Project:
     """Add a named entry to a section of evals.yaml, and load the changed project."""
-    before = project.source.value or {}
-    wanted = before | {section: {name: settings, **(before.get(section) or {})}}
-    text = _with_entry(project.source, section, {name: settings})
-    if changed := rewrite(project, text, lambda new: new.source.value == wanted):
-        return changed
+    with _turn_to_edit(project) as project:
+        before = project.source.value or {}
+        wanted = before | {section: {**(before.get(section) or {}), name: settings}}
+        if before == wanted:
+            return project
+        text = _with_entry(project.source, section, {name: settings})
+        if changed := rewrite(project, text, lambda new: new.source.value == wanted):
+            return changed
     raise InputError(
         f"{project.place(section)}: this is written in a way that cannot be added to safely",
         details=dump_yaml({section: {name: settings}}).splitlines(),
@@ -85,12 +96,14 @@ def _with_entry(source: YamlFile, section: str, entry: dict[str, Any]) -> str:
 def add_to_list(project: Project, keys: tuple[str, str, str], item: str) -> Project:
     """Add a name to a list such as a suite's `checks`, and give the changed project."""
     section, name, key = keys
-    wanted = deepcopy(project.source.value)
-    items = [*as_list(wanted[section][name].get(key)), item]
-    wanted[section][name] = wanted[section][name] | {key: items}
-    text = _with_item(project.source, keys, items)
-    if changed := rewrite(project, text, lambda new: new.source.value == wanted):
-        return changed
+    with _turn_to_edit(project) as project:
+        wanted = deepcopy(project.source.value)
+        project.pick(section, name)
+        items = [*as_list(wanted[section][name].get(key)), item]
+        wanted[section][name] = wanted[section][name] | {key: items}
+        text = _with_item(project.source, keys, items)
+        if changed := rewrite(project, text, lambda new: new.source.value == wanted):
+            return changed
     raise InputError(
         f"{project.place(*keys)}: this is written in a way that cannot be added to safely",
         hint=f"add {item} to it by hand",
