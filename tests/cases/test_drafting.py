@@ -214,3 +214,30 @@ def test_the_readme_leads_from_a_folder_of_docs_to_a_gate(
         folder.run(*shlex.split(command, comments=True)[1:])
     folder.edit("docs/plans.md", "45", "54")
     assert "45 euros" in folder.run("promote", "docs", "--snapshot", code=1).text
+
+
+def test_what_others_write_while_the_model_drafts_stays(started, server):
+    def meanwhile(call):
+        started.write("evals.yaml", f"# Edited meanwhile.\n{settings}")
+        started.write(FILE, [first])
+        return write_case(call)
+
+    settings, write_case = started.read("evals.yaml"), server.answer
+    draft(started, "-n", 1)
+    [first] = started.lines(FILE)
+    started.write("evals.yaml", settings)
+    started.write(FILE, "")
+    server.answer = lambda call: meanwhile(call) if "45 euros" in call.prompt else write_case(call)
+    assert draft(started, "-n", 1, "--no-cache")["dropped"] == {"repeated": 1}
+    assert answers(started) == ["45 euros", "3 minutes"]
+    assert started.read("evals.yaml").startswith("# Edited meanwhile.")
+    started.run("lock")
+    assert "says_expected 2/2" in started.run("run").text
+
+
+def test_cases_whose_command_died_before_it_added_their_suite_get_it(started):
+    settings = started.read("evals.yaml")
+    draft(started)
+    whole = started.read("evals.yaml")
+    started.write("evals.yaml", settings)
+    assert (draft(started)["kept"], started.read("evals.yaml")) == (0, whole)
