@@ -5,8 +5,6 @@ table. For colour, use `styled`. rich is imported only when it draws something, 
 that prints JSON never asks for.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import shutil
@@ -84,7 +82,7 @@ def _literal_console_type() -> type[Console]:
     return LiteralConsole
 
 
-def _console(*, stderr: bool) -> Console:
+def _make_console(*, stderr: bool) -> Console:
     on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
     return _literal_console_type()(
         stderr=stderr,
@@ -100,11 +98,11 @@ def _size() -> os.terminal_size:
 
 
 def out() -> Console:
-    return _console(stderr=False)
+    return _make_console(stderr=False)
 
 
 def err() -> Console:
-    return _console(stderr=True)
+    return _make_console(stderr=True)
 
 
 def screen_size() -> os.terminal_size | None:
@@ -142,7 +140,7 @@ def _write_pieces(pieces: Iterable[tuple[str, str]], *, stderr: bool = False) ->
             from rich.style import Style
 
             segments = (Segment(printable(text), Style.parse(style)) for text, style in some)
-            _console(stderr=stderr).print(Segments(segments), crop=False)
+            _make_console(stderr=stderr).print(Segments(segments), crop=False)
         else:
             stream.write(printable("".join(text for text, _ in some)))
     stream.flush()
@@ -214,7 +212,7 @@ def deliver(parts: Iterable[str], file: Path | None, as_json: bool, about: dict[
             write(part)
 
 
-def fact_line(label: str, text: str | Text) -> Text:
+def lay_out_fact(label: str, text: str | Text) -> Text:
     """On a screen it breaks between words, unless it holds a command that someone may copy."""
     from rich.text import Text
 
@@ -227,8 +225,8 @@ def fact_line(label: str, text: str | Text) -> Text:
     return Text.assemble(styled(f"{label:{LABEL_WIDTH}}", "dim"), body)
 
 
-def fact(label: str, text: str | Text) -> None:
-    say(fact_line(label, text))
+def print_fact(label: str, text: str | Text) -> None:
+    say(lay_out_fact(label, text))
 
 
 def report(
@@ -282,7 +280,7 @@ def error(failure: EvalconfError) -> None:
         hint(failure.hint)
 
 
-def table(*headers: str) -> Table:
+def make_table(*headers: str) -> Table:
     """A table in the house style. A header that starts with `>` is aligned to the right."""
     from rich.table import Table
 
@@ -293,7 +291,7 @@ def table(*headers: str) -> Table:
     return made
 
 
-def tables(*shown: Table) -> None:
+def print_tables(*shown: Table) -> None:
     for at, one in enumerate(shown):
         if at:
             say()

@@ -144,7 +144,7 @@ def lay_out_sections(
     sections: Iterable[Section], width: int | None, *, folded: bool = True
 ) -> Iterator[Line]:
     """Lay out the parts of a case, each under its title. Only a conversation keeps to `width`."""
-    from evalconf.core.transcript import transcript_lines  # which a run's summary need not load
+    from evalconf.core.transcript import lay_out_steps  # which a run's summary need not load
 
     for section in sections:
         remark = [Phrase(_GAP + section.remark, "muted")] if section.remark else []
@@ -152,7 +152,7 @@ def lay_out_sections(
         yield [Phrase(section.title, "strong"), *remark]
         match section.body:
             case Steps(entries):
-                for margin, *rest in transcript_lines(entries, folded=folded):
+                for margin, *rest in lay_out_steps(entries, folded=folded):
                     yield from _wrap(Phrase(printable(margin.text), margin.tone), rest, width)
             case Record(fields):
                 yield from _indent_lines([Phrase(json_page(fields))])
@@ -237,7 +237,7 @@ def _plot(
 def _lay_out_table(table: Table, width: int) -> Iterator[Line]:
     """A table that is too wide goes on below, with its key columns repeated."""
     if table.rows:
-        grid = _cells_of(table)
+        grid = _list_cells(table)
         widths = [max(cell_len(cell.text) for cell in column) for column in zip(*grid, strict=True)]
         for at, columns in enumerate(_split_columns(widths, table.keys, width)):
             if at:
@@ -250,7 +250,7 @@ def _lay_out_table(table: Table, width: int) -> Iterator[Line]:
         yield [Phrase(printable(table.remark), "muted")]
 
 
-def _cells_of(table: Table) -> list[list[Phrase]]:
+def _list_cells(table: Table) -> list[list[Phrase]]:
     """The headers, if it has any, and the rows. A cell takes the tone of its first phrase."""
     headers = [Phrase(printable(title.removeprefix(">")), "muted") for title in table.headers]
     grid = [headers] if any(header.text for header in headers) else []

@@ -18,7 +18,7 @@ from evalconf.core.result import Result, Standing
 from evalconf.core.run import CallOptions, Run, Selection
 from evalconf.core.text import printable
 from evalconf.project.loading import Project, load_project
-from evalconf.reports.run import first_reason, standing_word
+from evalconf.reports.run import find_first_reason, standing_word
 from evalconf.runs.archive import Archive
 from evalconf.runs.batch import list_planned_runs, run_batch
 from evalconf.runs.verdict import verdict_of
@@ -173,7 +173,7 @@ class CaseTest(pytest.Item):
         if result.standing == Standing.NEW:
             pytest.fail(self._report(list(result.blocking)), pytrace=False)
         if result.outcome == "fail":
-            pytest.xfail(printable(f"{standing_word(result)} failure: {first_reason(result)}"))
+            pytest.xfail(printable(f"{standing_word(result)} failure: {find_first_reason(result)}"))
         if result.outcome == "na":
             pytest.skip("no check decided this case")
 

@@ -14,7 +14,13 @@ from evalconf.core.fields import as_list, as_text
 from evalconf.core.files import write_atomically
 from evalconf.core.run import CallOptions, Selection
 from evalconf.project.cases import read_supplied_cases
-from evalconf.project.loading import STORE_ONLY, Project, Supplied, load_project, supplied_project
+from evalconf.project.loading import (
+    STORE_ONLY,
+    Project,
+    Supplied,
+    load_project,
+    make_supplied_project,
+)
 from evalconf.reports.json import batch_json, stored_run_json
 from evalconf.runs.archive import Archive
 from evalconf.runs.batch import arun_batch, run_batch
@@ -239,7 +245,7 @@ def _make_project(
         "checks": check_settings,
         "suites": {suite: {"cases": "cases", "checks": list(check_settings)}},
     }
-    return supplied_project(settings, supplied, config)
+    return make_supplied_project(settings, supplied, config)
 
 
 def _name_checks(checks: Checks) -> Mapping[str, Any]:

@@ -48,7 +48,7 @@ def make_workflow(root: Path, host: str) -> Workflow:
         if path.exists() and f".{title}:" not in read_text(path).splitlines():
             path = top / ".gitlab" / f"{title}.yml"
             warnings.append(f".gitlab-ci.yml exists: add `include: .gitlab/{title}.yml` to it")
-    origin = _source(root, top)
+    origin = _find_install_source(root, top)
     source = _without_login(_over_https(origin))
     text = text.replace('EVALCONF_SOURCE: ""', f"EVALCONF_SOURCE: {_quoted(source)}")
     if (root / CONFIG_NAME).exists():
@@ -95,17 +95,17 @@ def _doubt_source(source: str, host: str, *, was_private: bool) -> str:
 
 def _fit_to_project(text: str, project: Project) -> str:
     """Install the extras and pass on the secrets that its settings need."""
-    if extras := _extras(project):
+    if extras := _find_extras(project):
         packages = [name for extra in extras for name in packages_of_extra(extra)]
         text = text.replace(_INSTALL, " ".join([_INSTALL, *packages]))
         text = text.replace("name: Install", f"name: Install with {', '.join(extras)}")
-    if variables := _variables(project):
+    if variables := _find_variables(project):
         lines = (f"  {name}: ${{{{ secrets.{name} }}}}\n" for name in variables)
         text = text.replace(_USUAL_KEY, "".join(lines))
     return text
 
 
-def _extras(project: Project) -> list[str]:
+def _find_extras(project: Project) -> list[str]:
     collections = project.config.collections.values()
     backends = [(one.backend, one.retrieval.method) for one in collections]
     patterns = [pattern for suite in project.config.suites.values() for pattern in suite.cases]
@@ -123,7 +123,7 @@ def _finds_parquet(root: Path, pattern: str) -> bool:
     return any(path.suffix.lower() == ".parquet" or any(path.rglob("*.parquet")) for path in paths)
 
 
-def _variables(project: Project) -> list[str]:
+def _find_variables(project: Project) -> list[str]:
     """The models' keys, and each ${VARIABLE} that has no default."""
     settings = json.dumps(project.source.value, default=str)
     names = {found[1] for found in VARIABLE.finditer(settings) if found[2] is None}
@@ -137,7 +137,7 @@ def _variables(project: Project) -> list[str]:
     return sorted(name for name in names if re.fullmatch(r"(?!GITHUB_)\w+", name, re.ASCII))
 
 
-def _source(root: Path, top: Path) -> str:
+def _find_install_source(root: Path, top: Path) -> str:
     """What pip recorded of this copy. Never its bare name, which anyone could register."""
     try:
         record = json.loads(metadata.distribution("evalconf").read_text("direct_url.json") or "")

@@ -36,10 +36,10 @@ from evalconf.core.blocks import (
 from evalconf.core.case import gist_of
 from evalconf.core.errors import Exit, StateError
 from evalconf.core.text import excerpt, plural
-from evalconf.gate import active_as_fixture
+from evalconf.gate import read_active_as_fixture
 from evalconf.project.fixtures import Fixture
 from evalconf.project.loading import Project
-from evalconf.reports.run import calls_text
+from evalconf.reports.run import describe_calls
 from evalconf.runs.archive import Archive
 from evalconf.runs.injection import inject_suite
 from evalconf.runs.probe import SPOILERS, BlindCase, Probe, SpoilerCount, probe_runs
@@ -118,9 +118,9 @@ def probe(
 
 
 def _describe_probe(found: Probe, judge: str | None, added: int) -> Iterator[Block]:
-    yield _headline(found)
+    yield _state_probe(found)
     if found.blind:
-        entries = [_blind_entry(one) for one in found.blind[:_BLIND_LISTED]]
+        entries = [_describe_blind_case(one) for one in found.blind[:_BLIND_LISTED]]
         yield Cases(entries, left_out=len(found.blind) - len(entries))
     counted = {kind: count for kind, count in found.spoilers.items() if count.n}
     yield Table(
@@ -137,7 +137,7 @@ def _describe_probe(found: Probe, judge: str | None, added: int) -> Iterator[Blo
     for case_id, cause in list(found.undecided.items())[:1]:
         facts.append(("", f"such as that of {case_id}, by {excerpt(cause, 200)}"))
     if found.judges:
-        facts.append(("calls", calls_text(found.spending)))
+        facts.append(("calls", describe_calls(found.spending)))
     if judge:
         facts.append(("drafts", f"{plural(added, 'spoiled answer')} joined those of {judge}"))
     yield Facts(facts)
@@ -151,7 +151,7 @@ def _describe_probe(found: Probe, judge: str | None, added: int) -> Iterator[Blo
         yield NextStep("Add what would catch the rest, then see again with `evalconf cases probe`.")
 
 
-def _headline(found: Probe) -> Headline:
+def _state_probe(found: Probe) -> Headline:
     cases = plural(found.probed, "passing case")
     if blind := len(found.blind):
         passes = "passes" if blind == 1 else "pass"
@@ -168,7 +168,7 @@ def _headline(found: Probe) -> Headline:
     return Headline(caught, "pass" if is_whole else "error")
 
 
-def _blind_entry(blind: BlindCase) -> CaseEntry:
+def _describe_blind_case(blind: BlindCase) -> CaseEntry:
     if blind.lacks:
         check, field = next(iter(blind.lacks.items()))
         mend = f"give it {field}" if check in blind.case.graders else f"give it {field} and {check}"
@@ -251,7 +251,7 @@ def draft(
       evalconf cases draft faq --changed -n 5
     """
     project, options = current_project(), read_call_options(flags)
-    live = _live_docs(project, collection) if changed else None
+    live = _load_live_docs(project, collection) if changed else None
     plan = plan_drafting(project, suite, collection=collection, model=model, count=count, live=live)
     if dry_run:
         estimate = estimate_drafting(plan, options)
@@ -265,9 +265,9 @@ def draft(
     return console.report(as_json, done.to_json, lambda: console.print_blocks(blocks))
 
 
-def _live_docs(project: Project, collection: str | None) -> Fixture:
+def _load_live_docs(project: Project, collection: str | None) -> Fixture:
     name = project.pick("collections", collection)
-    if live := active_as_fixture(project, name):
+    if live := read_active_as_fixture(project, name):
         return live[1]
     raise StateError(
         f"--changed compares with the live docs, and '{name}' has none yet",
@@ -316,13 +316,13 @@ def suite(name: str | None, fields: tuple[str, ...], as_json: bool) -> None:
 
 def _print(found: SuiteContents) -> None:
     console.say(console.styled(found.dataset, "bold"), f" · {plural(found.total, 'case')}\n")
-    table = console.table("", "", ">cases", ">share")
+    table = console.make_table("", "", ">cases", ">share")
     for group, counts in found.groups.items():
         for at, (value, count) in enumerate(counts.most_common(_VALUES_LISTED)):
             table.add_row("" if at else group, value, f"{count:,}", f"{count / found.total:.0%}")
         if (more := len(counts) - _VALUES_LISTED) > 0:
             table.add_row("", f"and {more:,} more", style="dim")
-    console.tables(table)
+    console.print_tables(table)
     if found.modes_without_case:
         console.say(f"\nFailure modes with no case: {', '.join(found.modes_without_case)}")
     if found.holdout_uses is not None:
@@ -374,7 +374,7 @@ def inject(
     if as_json:
         return console.print_json(asdict(made) | {"next": command})
     console.say(f"Added the suite {name}, and wrote {plural(made.cases, 'case')} to {made.file}.")
-    console.fact("from", f"{plural(made.originals, 'case')} of {suite}")
-    console.fact("wordings", ", ".join(made.wordings))
-    console.fact("such as", made.example)
-    return console.fact("next", command)
+    console.print_fact("from", f"{plural(made.originals, 'case')} of {suite}")
+    console.print_fact("wordings", ", ".join(made.wordings))
+    console.print_fact("such as", made.example)
+    return console.print_fact("next", command)

@@ -17,7 +17,7 @@ from evalconf.judges import PileShares, shown_to_judge
 from evalconf.project import labels
 from evalconf.project.labels import PILES, Draft
 from evalconf.project.settings import JudgeSettings
-from evalconf.runs.graders.judge import judge_material
+from evalconf.runs.graders.judge import write_material
 
 from .. import console
 from ..console import show_progress
@@ -95,7 +95,7 @@ def new(name: str, question: str | None, like: str | None, as_json: bool, **flag
     if bool(question and question.strip()) == bool(like):
         raise click.UsageError('give either --question "Is the reply polite?" or --like')
     project = current_project()
-    made = judges.new_judge(project, name, like=like, question=question, **flags)
+    made = judges.create_judge(project, name, like=like, question=question, **flags)
     command = f"evalconf judge drafts {name} --from latest"
     if as_json:
         prompt = project.relative(made.prompt)
@@ -399,7 +399,7 @@ def _example_json(settings: JudgeSettings, draft: Draft) -> dict[str, Any]:
     assert draft.label
     reply = {"verdict": draft.label.verdict.upper(), "reason": draft.label.reason}
     try:
-        given = judge_material(settings, shown_to_judge(settings, draft), draft.text)
+        given = write_material(settings, shown_to_judge(settings, draft), draft.text)
     except UndecidedError as error:
         raise InputError(f"{draft.place}: {error}") from None
     text = f"Example:\n{given}\n{json_line(reply).strip()}"

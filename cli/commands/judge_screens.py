@@ -31,7 +31,7 @@ from evalconf.judges import (
 from evalconf.project.audits import Audit
 from evalconf.project.calibration import RATES, Confusion
 from evalconf.project.labels import Label
-from evalconf.reports.run import calls_text
+from evalconf.reports.run import describe_calls
 from evalconf.stats.rates import fail_rate
 from evalconf.stats.wording import change_cells, rate_cells
 
@@ -125,21 +125,21 @@ def describe_split(judge: str, done: Split) -> Iterator[Block]:
 
 def describe_findings(found: Findings) -> Iterator[Block]:
     whole = found.measurement.confusion
-    yield _findings_headline(found)
+    yield _state_findings(found)
     if whole.tpr.n or whole.tnr.n:
         failing, good = plural(whole.tpr.n, "failing draft"), plural(whole.tnr.n, "good one")
         yield Paragraph(f"It missed {whole.fn:,} of {failing}, and failed {whole.fp:,} of {good}.")
-        yield _rates_table(found)
+        yield _tabulate_rates(found)
     for gap in found.differences:
         yield Paragraph(_gap_text(gap))
-    if found.shows_disagreements and (wrong := list(_disagreements(found))):
+    if found.shows_disagreements and (wrong := list(_list_disagreements(found))):
         yield Heading("Where it differs from the label")
         yield Cases(wrong)
-    yield Facts(list(_findings_facts(found)))
-    yield NextStep(_after_measuring(found))
+    yield Facts(list(_list_facts(found)))
+    yield NextStep(_choose_next_step(found))
 
 
-def _findings_headline(found: Findings) -> Headline:
+def _state_findings(found: Findings) -> Headline:
     whole, pile = found.measurement.confusion, found.measurement.pile
     if not (decided := whole.tpr.n + whole.tnr.n):
         drafts = plural(len(found.drafts), f"{pile} draft")
@@ -153,7 +153,7 @@ def _findings_headline(found: Findings) -> Headline:
     return Headline(f"{found.judge} {standing}: it {matched}.", "fail")
 
 
-def _rates_table(found: Findings) -> Table:
+def _tabulate_rates(found: Findings) -> Table:
     def rows_of(name: str, part: Confusion, standing: str) -> list[Row]:
         return [
             Row([name, RATES["tpr"], *rate_cells(part.tpr), standing]),
@@ -180,7 +180,7 @@ def _gap_text(gap: SliceGap) -> str:
     return f"{said} are {gap.verdict}{more}."
 
 
-def _disagreements(found: Findings) -> Iterator[CaseEntry]:
+def _list_disagreements(found: Findings) -> Iterator[CaseEntry]:
     for draft in found.drafts_in("fn", "fp"):
         assert draft.label
         grade = found.grades[draft.id]
@@ -196,7 +196,7 @@ def _label_text(label: Label) -> str:
     return f"{label.verdict}: {label.reason}" if label.reason else label.verdict
 
 
-def _findings_facts(found: Findings) -> Iterator[tuple[str, str]]:
+def _list_facts(found: Findings) -> Iterator[tuple[str, str]]:
     is_sealed = found.measurement.pile == "sealed"
     if is_sealed and found.earned.reason:
         for at, reason in enumerate(found.earned.reason.split("; ")):
@@ -211,10 +211,10 @@ def _findings_facts(found: Findings) -> Iterator[tuple[str, str]]:
         yield "", "a judge cannot be measured more finely than its labels agree"
     tried = f", one of {found.looks} tried on this pile" if is_sealed and found.looks > 1 else ""
     yield "version", found.measurement.version + tried
-    yield "calls", calls_text(found.usage)
+    yield "calls", describe_calls(found.usage)
 
 
-def _after_measuring(found: Findings) -> str:
+def _choose_next_step(found: Findings) -> str:
     judge, pile = found.judge, found.measurement.pile
     measure = f"evalconf judge measure {judge}"
     if found.measurement.confusion.errors:

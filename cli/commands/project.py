@@ -100,14 +100,14 @@ def promptfoo(config: Path, output: Path, as_json: bool) -> None:
       evalconf import promptfoo promptfooconfig.yaml -o evals
     """
     done = import_promptfoo(config, output)
-    console.report(as_json, lambda: asdict(done), lambda: console.say(_summary(done)))
+    console.report(as_json, lambda: asdict(done), lambda: console.say(_summarise_conversion(done)))
     targets = "".join(f" --target {name}" for name in done.targets[:2] if done.targets[1:])
     console.hint(
         f"run `evalconf run --tier regression{targets}`" if done.targets else "add a target"
     )
 
 
-def _summary(done: Conversion) -> str:
+def _summarise_conversion(done: Conversion) -> str:
     sections = [["Wrote", *done.written]]
     if done.unconverted:
         sections.append(["Not converted, or not exactly", *done.unconverted])

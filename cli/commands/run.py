@@ -24,11 +24,11 @@ from evalconf.core.text import money, plural, some_of
 from evalconf.project.loading import Project
 from evalconf.reports.comparison import describe_comparison, describe_flips, state_comparison
 from evalconf.reports.json import batch_json
-from evalconf.reports.run import calls_text, early_stop_text, first_reason
+from evalconf.reports.run import describe_calls, describe_early_stop, find_first_reason
 from evalconf.reports.summary import state_verdict, summarise_run
 from evalconf.runs import batch
 from evalconf.runs.archive import Archive
-from evalconf.runs.baseline import baseline_obstacle
+from evalconf.runs.baseline import find_baseline_obstacle
 from evalconf.runs.batch import DAYS_A_MONTH, Estimate, OnStart
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.runner import Batch, OnProgress
@@ -208,7 +208,7 @@ def _offer_to_lock(project: Project) -> Project:
 def _execute(
     project: Project, selection: Selection, options: CallOptions, flags: dict[str, Any]
 ) -> Batch:
-    with batch_progress() as (on_start, on_progress):
+    with show_batch_progress() as (on_start, on_progress):
         try:
             how = {flag: flags[flag] for flag in ("resume", "dask")}
             return batch.run_batch(
@@ -247,7 +247,7 @@ def watch(
     session = Watch(config, selection, options, flags["dask"])
     while True:
         try:
-            with batch_progress() as (on_start, on_progress):
+            with show_batch_progress() as (on_start, on_progress):
                 project, ran, changes = session.run(on_start, on_progress)
             with Archive(project) as archive:
                 _print_round(archive, ran, changes, as_json)
@@ -364,7 +364,7 @@ def _print_estimate(estimate: Estimate, runs_a_day: float | None) -> None:
 
 
 @contextmanager
-def batch_progress() -> Iterator[tuple[OnStart, OnProgress]]:
+def show_batch_progress() -> Iterator[tuple[OnStart, OnProgress]]:
     """Show the progress of a command's runs. A grid has one bar for all of them."""
     runs: list[Run] = []
     # Users' functions may print.
@@ -385,7 +385,7 @@ def warn_of_errors(archive: Archive, run: Run) -> None:
     results = archive.results(run)
     groups = group_errors(results.briefs([Standing.ERROR], "standing"))
     firsts = filter(None, (results.get(ids[0]) for ids in groups[:_MOST_FAILURES]))
-    if causes := [f"{one.case.id}: {first_reason(one)}" for one in firsts]:
+    if causes := [f"{one.case.id}: {find_first_reason(one)}" for one in firsts]:
         if more := len(groups) - len(causes):
             causes.append(f"and {plural(more, 'other cause')}")
         of = f"{run.scope.variant}: " if run.scope.overrides else ""
@@ -444,12 +444,12 @@ def _describe_grid(archive: Archive, ran: Batch, runs: list[Run]) -> Iterator[Bl
     compared = [
         (
             "compared",
-            f"{one.after.subject}: {early_stop_text(one.after) or state_comparison(one).text}",
+            f"{one.after.subject}: {describe_early_stop(one.after) or state_comparison(one).text}",
         )
         for one in ran.comparisons
         if one.after in runs
     ]
-    yield Facts([*compared, ("calls", calls_text(usage))])
+    yield Facts([*compared, ("calls", describe_calls(usage))])
     yield from _recall_worst(ran, runs)
     for ranking in ran.rankings:  # last, so that what to adopt stays on the screen
         yield from describe_ranking(archive.project, ranking, short=console.is_narrow())
@@ -469,7 +469,7 @@ def _choose_next_step(results: Results, name: str = "latest") -> NextStep:
     new = tally.standings[Standing.NEW]
     show = "evalconf show" if name == "latest" else f"evalconf show {name}"
     accept = f"evalconf baseline set {name}"
-    can_be_baseline = baseline_obstacle(run) is None
+    can_be_baseline = find_baseline_obstacle(run) is None
     if run.status != "finished" or run.stopped_early:
         return NextStep("Run the rest with `evalconf run --resume`, before you edit anything.")
     if tally.with_errors and not new:

@@ -12,7 +12,7 @@ from evalconf.core.limits import MIB
 from evalconf.core.run import Run
 from evalconf.core.text import money, plural
 from evalconf.reports.json import run_json
-from evalconf.reports.run import marks_of
+from evalconf.reports.run import list_marks
 from evalconf.reports.summary import summarise_run
 from evalconf.runs.archive import Archive
 from evalconf.runs.clusters import rate_of
@@ -75,7 +75,7 @@ def _marks(run: Run, going_on: bool) -> str:
         f"{'running' if going_on else 'stopped'} at {progress}": run.status != "finished",
         f"{run.tally.with_errors:,} with errors": run.tally.with_errors,
     }
-    return ", ".join([*(mark for mark, holds in marks.items() if holds), *marks_of(run)])
+    return ", ".join([*(mark for mark, holds in marks.items() if holds), *list_marks(run)])
 
 
 @runs.command("export")

@@ -19,7 +19,7 @@ from evalconf.core.files import shown_path, write_atomically
 from evalconf.core.spans.files import FORMATS
 from evalconf.core.steps import Passage
 from evalconf.core.text import excerpt, plural, printable
-from evalconf.gate import active_as_fixture, production_fixture
+from evalconf.gate import find_production_fixture, read_active_as_fixture
 from evalconf.project.loading import Project
 from evalconf.reports.case import describe_steps, find_cited, list_passages, mark_answer
 from evalconf.reports.markdown import render_markdown
@@ -381,7 +381,7 @@ def to_cases(
     if flags["by"] and not flags["ordinary"]:
         raise click.UsageError("--by goes with --ordinary N")
     project, wanted = current_project(), TraceSelection(**flags)
-    fixture_of = partial(production_fixture, project, named=fixture)
+    fixture_of = partial(find_production_fixture, project, named=fixture)
     made = make_cases(project, wanted, suite, output, fixture_of)
     body = {
         "cases": [
@@ -417,10 +417,10 @@ def to_drafts(name: str | None, size: int | None, seed: int, where: Where, as_js
 
 
 def _print_trace(trace: Trace, *, folded: bool) -> None:
-    facts = console.table("", "")
+    facts = console.make_table("", "")
     for path, value in leaves({"id": trace.id, **other_fields(trace)}):
         facts.add_row(styled(path, "dim"), as_text(value))
-    console.tables(facts)
+    console.print_tables(facts)
     data = trace.data
     retrieved = [Passage(one["ref"], one["text"]) for one in data.get("retrieved") or ()]
     cited = find_cited(data["draft"], retrieved)
@@ -494,7 +494,7 @@ def drift(path: Path | None, suite: str | None, as_json: bool, **flags: Any) -> 
             file,
             options,
             **asked,
-            live_fixture=partial(active_as_fixture, project),
+            live_fixture=partial(read_active_as_fixture, project),
             on_progress=partial(report, "drafts"),
         )
     blocks = list(describe_drift(found))

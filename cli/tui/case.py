@@ -21,11 +21,7 @@ from evalconf.core.run import Run
 from evalconf.core.transcript import ANY_STEP, MARKED_STEP
 from evalconf.project.loading import Project
 from evalconf.reports.case import CaseSections, prompt_text
-from evalconf.reports.run import (
-    cause_of,
-    marks_of,
-    standing_word,
-)
+from evalconf.reports.run import cause_of, list_marks, standing_word
 from evalconf.store import results
 from evalconf.traces import NoteSubject
 
@@ -45,7 +41,7 @@ from .text import (
     outcome_sign,
     outcome_word,
     render_section,
-    verdict_text,
+    render_verdict,
 )
 from .widgets import Columns, Reader, TextPanel, conversation_panel
 
@@ -115,9 +111,9 @@ class CasePage(NotingPage):
         result = whole if at is None else Result.of(whole.case, whole.attempts[at])
         self.shown, self._whole = (run, result), whole
         rerun = literal(f"rerun {run.id}", WARN) if run is not listed else ""
-        sightings = results.case_history(self.archive.results(run), result.case.id, _HISTORY)
-        heading = case_heading(
-            result, join_with_dots(attempts_line(whole, at), history_line(sightings, run))
+        sightings = results.read_case_history(self.archive.results(run), result.case.id, _HISTORY)
+        heading = render_heading(
+            result, join_with_dots(render_attempts(whole, at), render_history(sightings, run))
         )
         self.put("heading", join_with_dots(literal(place, MUTED), rerun, heading))
         self.put("notes", entry_text(self.notebook.entry(NoteSubject(result.case.id, run.suite))))
@@ -216,7 +212,7 @@ class CasePage(NotingPage):
         )
 
 
-def case_layout() -> tuple[TextPanel, Columns]:
+def make_case_panels() -> tuple[TextPanel, Columns]:
     """The question, then what came of it, and beside or below that what the target was given."""
     found = [TextPanel(name) for name in ("output", "error", "checks")]
     found += [TextPanel("notes", "Notes"), TextPanel("reasoning"), conversation_panel()]
@@ -224,7 +220,7 @@ def case_layout() -> tuple[TextPanel, Columns]:
     return TextPanel("question"), Columns(found, given)
 
 
-def case_row(result: Result, has_note: bool) -> Content:
+def render_case_row(result: Result, has_note: bool) -> Content:
     word = "" if result.standing == Standing.FINE else result.standing.name.lower()
     failed = (name for name, grade in result.grades.items() if grade.outcome in ("fail", "error"))
     named = line(
@@ -239,13 +235,13 @@ def case_row(result: Result, has_note: bool) -> Content:
     return join([named, gist, literal(", ".join(failed), MUTED), cause], "  ")
 
 
-def run_status(run: Run) -> Content:
+def render_status(run: Run) -> Content:
     """The run's verdict, and as far as the line has room, which run it is."""
-    about = (literal(text, MUTED) for text in (*marks_of(run), run.target, run.tier, run.id))
-    return join([verdict_text(run), join_with_dots(*about)], "  ")
+    about = (literal(text, MUTED) for text in (*list_marks(run), run.target, run.tier, run.id))
+    return join([render_verdict(run), join_with_dots(*about)], "  ")
 
 
-def case_heading(result: Result, history: Content) -> Content:
+def render_heading(result: Result, history: Content) -> Content:
     marks = [standing_word(result)]
     if result.flaky:
         marks.append("flaky")
@@ -257,7 +253,7 @@ def case_heading(result: Result, history: Content) -> Content:
     return join_with_dots(name, outcome, *marks, history)
 
 
-def attempts_line(result: Result, in_view: int | None) -> Content:
+def render_attempts(result: Result, in_view: int | None) -> Content:
     """The outcome of each attempt, with brackets on the one in view: at first, the worst."""
     if len(result.attempts) < 2:
         return line()
@@ -267,7 +263,7 @@ def attempts_line(result: Result, in_view: int | None) -> Content:
     return join([literal("attempts", MUTED), *signs], " ")
 
 
-def history_line(sightings: list[results.Sighting], run: Run) -> Content:
+def render_history(sightings: list[results.Sighting], run: Run) -> Content:
     """The case's outcome in its last runs. A bar marks an edit, and brackets this run."""
     parts: list[Content] = []
     for at, one in enumerate(sightings):

@@ -17,7 +17,7 @@ from evalconf.core.files import stamp_of
 from evalconf.core.result import Result
 from evalconf.core.run import Run
 from evalconf.core.text import plural
-from evalconf.core.transcript import MARGIN, find_divergence, shown_inputs
+from evalconf.core.transcript import MARGIN, abridge_inputs, find_divergence
 from evalconf.project.loading import Project
 from evalconf.reports import comparison
 from evalconf.reports.case import describe_steps, list_grades
@@ -26,12 +26,12 @@ from evalconf.runs.archive import Archive
 from evalconf.runs.clusters import rate_of
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.compare.votes import Preferences
-from evalconf.store.results import cases_with_other_calls, cases_with_other_output
+from evalconf.store.results import find_cases_with_other_calls, find_cases_with_other_output
 
 from ..layout import LABEL_WIDTH
 from .dialogs import Pick, Viewer
 from .page import Page, UndoableAction
-from .runs import usual_pair
+from .runs import choose_pair
 from .text import (
     BAD,
     GOOD,
@@ -39,8 +39,6 @@ from .text import (
     WARN,
     Piece,
     diff_side_by_side,
-    fact_lines,
-    fields_text,
     fit_width,
     join,
     line,
@@ -48,6 +46,8 @@ from .text import (
     one_line,
     outcome_word,
     render_blocks,
+    render_facts,
+    render_fields,
     render_phrases,
     render_steps,
 )
@@ -81,8 +81,8 @@ def load_pair(project: Project, pair: tuple[str, str]) -> LoadedPair:
     with Archive(project) as archive:
         found = archive.compare(pair, common=True)
         results = archive.results(found.after)
-        differing = cases_with_other_output(results, found.before)
-        other_calls = cases_with_other_calls(results, found.before)
+        differing = find_cases_with_other_output(results, found.before)
+        other_calls = find_cases_with_other_calls(results, found.before)
         preferences = archive.preferences(found)
     changed: dict[str, str] = {}
     kinds = {
@@ -164,7 +164,7 @@ class ComparePage(Page):
     def _follow_runs(self) -> None:
         if (
             not (self._is_blind or self.shell.subjects.pair)
-            and usual_pair(self.archive) != self._pair
+            and choose_pair(self.archive) != self._pair
         ):
             self.reload()
 
@@ -173,7 +173,7 @@ class ComparePage(Page):
             self.save(loaded.preferences.reload, lambda _: self._show(self._loaded or loaded))
 
     def reload(self) -> None:
-        self._pair = self.shell.subjects.pair or usual_pair(self.archive)
+        self._pair = self.shell.subjects.pair or choose_pair(self.archive)
         if pair := self._pair:
             self.load(
                 partial(load_pair, self.project, pair),
@@ -200,13 +200,13 @@ class ComparePage(Page):
         )
         headline = render_blocks([comparison.state_comparison(found)], self.size.width)
         self.put("headline", "" if is_blind else headline)
-        self.put("limits", literal(not_compared_text(found), WARN))
+        self.put("limits", literal(describe_not_compared(found), WARN))
         table = verdict_table(found, self.size.width)
         self.put("verdicts", "" if is_blind else table, found.after.pins.dataset)
-        self.put("preferences", "" if is_blind else votes_line(loaded.preferences))
-        self.put("facts", "" if is_blind else fact_lines(comparison.comparison_facts(found)))
+        self.put("preferences", "" if is_blind else render_votes(loaded.preferences))
+        self.put("facts", "" if is_blind else render_facts(comparison.list_comparison_facts(found)))
         self._rows.border_title = literal("Which is better?" if is_blind else "Changed cases")
-        row = partial(blind_row if is_blind else partial(pair_row, self.archive), loaded)
+        row = partial(blind_row if is_blind else partial(render_pair_row, self.archive), loaded)
         self._rows.fill(len(loaded.shuffled if is_blind else loaded.changed), row)
         self.show_current()
         self.show_body()
@@ -215,7 +215,7 @@ class ComparePage(Page):
         loaded, rows = self._loaded, self._rows
         rows.border_subtitle = literal(f"{min(rows.cursor + 1, rows.count):,} of {rows.count:,}")
         if not loaded or not rows.count:
-            is_partial = loaded and not_compared_text(loaded.comparison)
+            is_partial = loaded and describe_not_compared(loaded.comparison)
             nothing = (
                 "Of what could be compared, nothing differs." if is_partial else "No case differs."
             )
@@ -226,13 +226,13 @@ class ComparePage(Page):
         runs = loaded.comparison.before, loaded.comparison.after
         runs = loaded.preferences.sides(case_id) if self._is_blind else runs
         old, new = (self.archive.result(run, case_id) for run in runs)
-        sides = blind_sides(old, new) if self._is_blind else output_sides(old, new)
-        sides += [("", "")] * 2 if self._is_blind else step_sides(old, new)
+        sides = blind_sides(old, new) if self._is_blind else render_outputs(old, new)
+        sides += [("", "")] * 2 if self._is_blind else render_parting_steps(old, new)
         for panel, (title, text) in zip(_SIDES, sides, strict=True):
             self.put(panel, text, title)
         self.put(
             "input",
-            fields_text(shown_inputs(new.case.inputs or old.case.inputs, new.output)),
+            render_fields(abridge_inputs(new.case.inputs or old.case.inputs, new.output)),
             "Input",
         )
 
@@ -283,7 +283,7 @@ class ComparePage(Page):
         self.save(partial(loaded.preferences.record, case_id, preferred), saved)
 
 
-def pair_row(archive: Archive, loaded: LoadedPair, index: int) -> Content:
+def render_pair_row(archive: Archive, loaded: LoadedPair, index: int) -> Content:
     case_id, kind = loaded.changed[index]
     mark, style = _KINDS[kind]
     result = archive.results(loaded.comparison.after).get(case_id)
@@ -296,7 +296,7 @@ def blind_row(loaded: LoadedPair, index: int) -> Content:
     return line("✎ " if case_id in loaded.preferences.chosen else "  ", one_line(case_id))
 
 
-def output_sides(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
+def render_outputs(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
     """The title and the text of each side, with the grades that differ."""
     texts = diff_side_by_side(old.text or "", new.text or "")
     shown: list[tuple[Piece, Piece]] = []
@@ -308,7 +308,7 @@ def output_sides(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
     return shown
 
 
-def step_sides(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
+def render_parting_steps(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
     """The title and the steps of each side, from the one at which they part."""
     if not (parting := find_divergence(old, new)):
         return [("", "")] * 2
@@ -329,24 +329,25 @@ def blind_sides(left: Result, right: Result) -> list[tuple[Piece, Piece]]:
     return [(name, text or literal("(empty)", MUTED)) for name, text in named]
 
 
-def votes_line(preferences: Preferences) -> Content:
+def render_votes(preferences: Preferences) -> Content:
     agreement = preferences.readers_agreement
     sums = {
         "blind": preferences.summary,
         "readers": f"agree on {agreement}" if agreement.unanimous.n else "",
     }
-    return fact_lines(item for item in sums.items() if item[1])
+    return render_facts(item for item in sums.items() if item[1])
 
 
 def explain_verdict(found: Comparison) -> Content:
-    sentences = [sentence for _, sentence in comparison.headline(found)]
-    facts = fact_lines(comparison.comparison_facts(found))
+    sentences = [sentence for _, sentence in comparison.describe_findings(found)]
+    facts = render_facts(comparison.list_comparison_facts(found))
     return join(
-        [*sentences, comparison.detectable_text(found.total), verdict_list(found), facts], "\n\n"
+        [*sentences, comparison.describe_detectable(found.total), verdict_list(found), facts],
+        "\n\n",
     )
 
 
-def not_compared_text(found: Comparison) -> str:
+def describe_not_compared(found: Comparison) -> str:
     has_baseline = "baseline" in (found.before.status, found.after.status)
     left_out = {
         "in one run only": found.only_before + found.only_after,

@@ -38,8 +38,8 @@ from .text import (
     literal,
     one_line,
     outcome_word,
-    progress_text,
     render_phrases,
+    render_progress,
 )
 from .widgets import Columns, Line, Reader, Rows, TextPanel
 
@@ -272,7 +272,7 @@ class LabelPage(DraftsPage):
         if (work := self.work) is None:
             return
         draft, total = work.drafts[self._at], len(work.drafts)
-        done = progress_text(total - len(work.unlabelled), total, "labelled")
+        done = render_progress(total - len(work.unlabelled), total, "labelled")
         again = len(work.due - work.unlabelled)
         place = literal(f"{draft.id} ({self._at + 1:,})", MUTED)
         second = f"{again:,} for a second label" if again else ""
@@ -310,7 +310,7 @@ class LabelPage(DraftsPage):
             elif work.due and not now.due:
                 self.tell(f"All are labelled. Next: evalconf judge split {work.judge}")
 
-        if warning := _warning(work, draft, verdict):
+        if warning := _render_warning(work, draft, verdict):
             self.ask(Confirm(f"Label {draft.id} {verdict}?", warning, "Label it"), ask_reason)
         else:
             ask_reason()
@@ -335,7 +335,7 @@ def _standing(work: Workload, draft: Draft) -> Piece:
     return ""
 
 
-def _warning(work: Workload, draft: Draft, verdict: str) -> Piece:
+def _render_warning(work: Workload, draft: Draft, verdict: str) -> Piece:
     is_sealed = draft.pile == "sealed"
     if (own := _own(work, draft)) and own.verdict != verdict:
         void = "It is in the sealed pile, so the change voids the judge's calibration."

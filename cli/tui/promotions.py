@@ -140,7 +140,7 @@ class PromotionsPage(Page):
                 literal(found.collection, "bold"), live, literal(found.unreachable or "", WARN)
             ),
         )
-        self.put("history", history_text(found.history))
+        self.put("history", render_history(found.history))
         self._rows.show([_row(found, one) for one in found.snapshots], ids.index(wanted or ""))
         self.show_body()
         return self.show_current()
@@ -173,26 +173,26 @@ class PromotionsPage(Page):
         sanity, scores = (report.sanity, report.evaluation) if report else (None, None)
         self.put(
             "sanity",
-            stage_text(sanity, width) if sanity else "",
+            render_stage(sanity, width) if sanity else "",
             stage_title("Stage 1, sanity", sanity),
         )
         skipped = "Stage 1 blocked." if sanity else ""
         self.put(
             "eval",
-            stage_text(scores, width) if scores else skipped,
+            render_stage(scores, width) if scores else skipped,
             stage_title("Stage 2, eval set", scores),
         )
         self._show_answers(report, width)
-        self.put("sources", sources_text(sanity) if sanity else "")
+        self.put("sources", render_sources(sanity) if sanity else "")
         moved = f"Questions: {len(scores.lost)} lost, {len(scores.gained)} gained" if scores else ""
-        self.put("questions", questions_text(scores, width) if scores else "", moved)
+        self.put("questions", render_questions(scores, width) if scores else "", moved)
 
     def _show_answers(self, report: GateReport | None, width: float) -> None:
         answers = report.answers if report else None
         skipped = "An earlier stage blocked." if report and report.basis.suites else ""
         self.put(
             "suite",
-            stage_text(answers, width) if answers else skipped,
+            render_stage(answers, width) if answers else skipped,
             stage_title("Stage 3, suites", answers),
         )
         broken = gate.describe_broken(report, _MOST_LISTED) if report else []
@@ -360,7 +360,7 @@ def stage_title(name: str, stage: Stage | None) -> Content:
     )
 
 
-def stage_text(stage: Stage, width: float) -> Content:
+def render_stage(stage: Stage, width: float) -> Content:
     rows: list[Sequence[Piece]] = [("", "", gate.BEFORE, gate.NOW, "rule")]
     for one in stage.figures:
         mark = outcome_sign("pass" if one.holds else "fail") if one.limit else ""
@@ -380,7 +380,7 @@ def _stack_figure(row: Sequence[Piece]) -> Content:
     return line(mark or " ", "  ", join([name, limit], "  "), "\n     ", values)
 
 
-def sources_text(sanity: Sanity) -> Content:
+def render_sources(sanity: Sanity) -> Content:
     """The chunks of each source: those that block first, then those that moved."""
     sources = sorted(sanity.sources, key=lambda s: (not s.blocks, s.before == s.after, s.name))
     rows: list[Sequence[Piece]] = [("", "source", gate.BEFORE, gate.NOW, "")]
@@ -392,7 +392,7 @@ def sources_text(sanity: Sanity) -> Content:
     return join([header.stylize(MUTED), *lines, _rest(len(sources))], "\n")
 
 
-def questions_text(evaluation: SearchComparison, width: float) -> Content:
+def render_questions(evaluation: SearchComparison, width: float) -> Content:
     groups = (("▼ lost", BAD, evaluation.lost), ("▲ gained", GOOD, evaluation.gained))
     blocks = []
     for kind, style, questions in (*groups, ("· missed", MUTED, evaluation.missed)):
@@ -411,7 +411,7 @@ def _hits(side: str, hits: Sequence[Hit], width: float) -> Content:
     return line(literal(f"  {side:11}", MUTED), join(found, f"\n{'':13}") if found else "nothing")
 
 
-def history_text(events: Sequence[Event]) -> Content:
+def render_history(events: Sequence[Event]) -> Content:
     lines = (
         join(
             [

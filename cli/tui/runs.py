@@ -21,7 +21,7 @@ from evalconf.core.text import money
 from evalconf.project import git_merge
 from evalconf.project.loading import Project
 from evalconf.project.lock import describe_move
-from evalconf.reports.run import facts_of, marks_of, pins_of
+from evalconf.reports.run import list_facts, list_marks, list_pins
 from evalconf.reports.summary import tabulate_rates
 from evalconf.reports.tables import tabulate_breakdowns, tabulate_scores
 from evalconf.reports.trend import describe_trend
@@ -44,13 +44,13 @@ from .text import (
     WARN,
     Piece,
     align_rows,
-    fact_lines,
     join,
     line,
     literal,
     outcome_sign,
     render_blocks,
-    verdict_text,
+    render_facts,
+    render_verdict,
 )
 from .widgets import Line, Reader, Rows, TextPanel
 
@@ -126,7 +126,7 @@ class RunsView(NamedTuple):
 
     def _matches(self, run: Run) -> bool:
         about = " ".join(
-            [run.id, run.pins.dataset, run.target, run.tier, *marks_of(run)]
+            [run.id, run.pins.dataset, run.target, run.tier, *list_marks(run)]
         ).casefold()
         return all(word in about for word in self.text.casefold().split())
 
@@ -238,7 +238,7 @@ class RunsPage(Page):
 
     def _cells(self, run: Run) -> dict[str, Piece]:
         passed, rate, interval = rate_cells(rate_of(run.tally))
-        is_plain = set(marks_of(run)) <= {f"named {run.scope.name}"}
+        is_plain = set(list_marks(run)) <= {f"named {run.scope.name}"}
         marked = f"bold reverse {ACCENT}" if run.id == self._marked else ""
         cells: dict[str, Piece] = {
             "sign": outcome_sign(verdict_of(run).outcome),
@@ -259,7 +259,7 @@ class RunsPage(Page):
 
     def _remarks(self, run: Run) -> Content:
         """How far a run has come, and what sets it apart from the one before."""
-        earlier, marks = self._earlier[run.id], marks_of(run)
+        earlier, marks = self._earlier[run.id], list_marks(run)
         moves = pin_moves(earlier[-1], run) if earlier else []
         if moves and not run.scope.overrides:  # what was set says it better
             marks.insert(0, f"◆ {', '.join(dict.fromkeys(move.path[0] for move in moves))}")
@@ -272,15 +272,15 @@ class RunsPage(Page):
         run, width = self._runs[self._rows.cursor], self.size.width - _FRAME
         rates = render_blocks([tabulate_rates(run), tabulate_scores(run.tally)], width)
         title = f"{run.pins.dataset} · {run.subject} · run {run.id}"
-        self.put("rates", join([verdict_text(run), rates], "\n\n"), title)
+        self.put("rates", join([render_verdict(run), rates], "\n\n"), title)
         self.put("breakdowns", render_blocks(tabulate_breakdowns(run.tally, _MOST_ROWS), width))
         earlier = self._earlier[run.id]
         moves = pin_moves(earlier[-1], run) if earlier else []
         facts = [("◆ changed", describe_move(move)) for move in moves]
-        facts += facts_of(self.archive.results(self.archive.audited(run)))
-        if pins := pins_of(run):
+        facts += list_facts(self.archive.results(self.archive.audited(run)))
+        if pins := list_pins(run):
             facts.append(("ran with", " · ".join(pins)))
-        self.put("facts", fact_lines(facts))
+        self.put("facts", render_facts(facts))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         if action == "stop":
@@ -381,7 +381,7 @@ def newer_run(archive: Archive, shown: Run | None) -> Run | None:
     return most_urgent(batch) if is_newer else None
 
 
-def usual_pair(archive: Archive) -> tuple[str, str] | None:
+def choose_pair(archive: Archive) -> tuple[str, str] | None:
     """The two runs to compare when none are chosen.
 
     The second is the last whole run. The first is its sibling, the run before, or its baseline.
@@ -481,7 +481,7 @@ class TierRunner:
         elif result.stopped_by:
             raise result.stopped_by
         else:
-            verdicts = [verdict_text(run).plain for run in result.runs]
+            verdicts = [render_verdict(run).plain for run in result.runs]
             page.tell("\n".join([*verdicts, *result.warnings[:2], "1 shows the cases."]))
 
     def _show_failure(self, tier: str, error: EvalconfError) -> None:

@@ -16,7 +16,7 @@ from evalconf.core.case import RESERVED
 from evalconf.core.fields import as_text, leaves
 from evalconf.core.run import Run
 from evalconf.core.text import printable
-from evalconf.core.transcript import transcript_lines
+from evalconf.core.transcript import lay_out_steps
 from evalconf.reports.summary import state_verdict
 
 from ..layout import lay_out
@@ -96,7 +96,7 @@ def render_section(section: Section, *, folded: bool = True) -> tuple[Content, C
             return render_steps(section.body, folded=folded), title
         case Record(fields):
             rest = {name: fields[name] for name in sorted(fields) if name not in _SHOWN_ELSEWHERE}
-            return fields_text(rest), title
+            return render_fields(rest), title
 
 
 def render_steps(steps: Steps, *, folded: bool = True) -> Content:
@@ -104,7 +104,7 @@ def render_steps(steps: Steps, *, folded: bool = True) -> Content:
     # Each line is cut alone, so that one long result does not hide the steps after it.
     rows = (
         render_phrases(Phrase(_cut(phrase.text), phrase.tone) for phrase in phrases)
-        for phrases in transcript_lines(steps.entries, folded=folded)
+        for phrases in lay_out_steps(steps.entries, folded=folded)
     )
     shown = list(islice(rows, _MOST_LINES))
     more = literal("… and more, which `evalconf show --case ID --full` prints", MUTED)
@@ -116,7 +116,7 @@ def _cut(text: str) -> str:
     return f"{text[:LONGEST_SHOWN]}… and {more:,} more characters" if more > 0 else text
 
 
-def verdict_text(run: Run) -> Content:
+def render_verdict(run: Run) -> Content:
     """Whether a run is fine, in the words that `evalconf run` has for it."""
     return join((render_blocks([block], 0) for block in state_verdict(run)), " ")
 
@@ -174,7 +174,7 @@ def align_rows(rows: Sequence[Sequence[Piece]], right: Iterable[int] = ()) -> li
     ]
 
 
-def fields_text(data: Mapping[str, Any]) -> Content:
+def render_fields(data: Mapping[str, Any]) -> Content:
     """A case's fields: long texts each on a line, then the short values together."""
     seen: dict[tuple[str, str], str] = {}
     for path, value in sorted(leaves(data), key=lambda leaf: leaf[0].count(".")):
@@ -188,7 +188,7 @@ def fields_text(data: Mapping[str, Any]) -> Content:
     return join([*(content for is_long, content in shown if is_long), short], "\n")
 
 
-def progress_text(done: int, total: int, verb: str) -> Content:
+def render_progress(done: int, total: int, verb: str) -> Content:
     filled = 10 * done // total
     return line(
         literal("━" * filled, ACCENT),
@@ -197,7 +197,7 @@ def progress_text(done: int, total: int, verb: str) -> Content:
     )
 
 
-def fact_lines(facts: Iterable[tuple[str, Piece]]) -> Content:
+def render_facts(facts: Iterable[tuple[str, Piece]]) -> Content:
     return join((line(literal(f"{label:11}", MUTED), text) for label, text in facts), "\n")
 
 

@@ -12,7 +12,7 @@ from evalconf.core.errors import InputError
 from evalconf.core.run import CallOptions
 from evalconf.core.steps import Passage
 from evalconf.core.text import plural
-from evalconf.gate import production_fixture
+from evalconf.gate import find_production_fixture
 from evalconf.project.failure_modes import Mode
 from evalconf.project.loading import Project
 from evalconf.reports.case import describe_steps, find_cited, list_passages, mark_answer
@@ -25,12 +25,12 @@ from evalconf.traces import (
     NoteChange,
     NoteSubject,
     ProposedModes,
-    mode_table,
+    order_for_reading,
     other_fields,
-    reading_orders,
     require_modes,
     steps_of,
     stored_trace,
+    tabulate_modes,
 )
 from evalconf.traces.cases import undo_cases
 
@@ -44,14 +44,14 @@ from .text import (
     Piece,
     align_rows,
     diff_inline,
-    fields_text,
     join,
     join_with_dots,
     line,
     literal,
     one_line,
-    progress_text,
+    render_fields,
     render_phrases,
+    render_progress,
     render_steps,
 )
 from .widgets import Columns, Line, Reader, Rows, TextPanel, conversation_panel
@@ -107,7 +107,7 @@ class TracesPage(NotingPage):
         if not self._orders:
             self.reload()
         else:  # announced, so that no key waits for it
-            work = partial(reading_orders, self.project, self.notebook.reader)
+            work = partial(order_for_reading, self.project, self.notebook.reader)
             self.load(work, arrived, busy="reading", group="orders")
 
     def reload(self) -> None:
@@ -165,7 +165,7 @@ class TracesPage(NotingPage):
         self.put(
             "status",
             join_with_dots(
-                progress_text(len(read), len(ids), "read"), one_line(trace.id, "bold"), place
+                render_progress(len(read), len(ids), "read"), one_line(trace.id, "bold"), place
             ),
         )
         self.put("aim", literal(self._aim, ACCENT))
@@ -179,7 +179,7 @@ class TracesPage(NotingPage):
             )
         else:
             self.put("sent", literal("unchanged" if "sent" in data else "not known", MUTED), "Sent")
-        self.put("input", fields_text(other_fields(trace)))
+        self.put("input", render_fields(other_fields(trace)))
         self.put("conversation", render_steps(describe_steps(steps_of(trace)), folded=self._folded))
         retrieved = [Passage(one["ref"], one["text"]) for one in data.get("retrieved", ())]
         passages = list_passages(retrieved, find_cited(data["draft"], retrieved))
@@ -245,7 +245,7 @@ class TracesPage(NotingPage):
                 traces.TraceSelection({}, ids),
                 suite,
                 None,
-                partial(production_fixture, self.project, named=None),
+                partial(find_production_fixture, self.project, named=None),
             )
             self.save(work, made)
 
@@ -282,7 +282,7 @@ class TracesPage(NotingPage):
 
 def _load(project: Project) -> tuple[Notebook, dict[str, list[str]]]:
     notebook = Notebook(project)
-    return notebook, reading_orders(project, notebook.reader)
+    return notebook, order_for_reading(project, notebook.reader)
 
 
 class ModesPage(NotingPage):
@@ -315,7 +315,7 @@ class ModesPage(NotingPage):
 
     def show_notes(self) -> None:
         before = [row.mode.name for row in self._table.rows[self._rows.cursor :][:1]]
-        self._table = table = mode_table(self.notebook)
+        self._table = table = tabulate_modes(self.notebook)
         has_ungrouped = bool(table.ungrouped or table.ungrouped_cases)
         if not (table.rows or has_ungrouped):
             return self.show_empty("No fault has been noted yet.", "evalconf tui --page traces")

@@ -161,7 +161,7 @@ class TriagePage(CasePage):
         yield Line(id="status", classes="status")
         yield self._rows
         yield Line(id="heading", classes="status")
-        yield Reader(*case.case_layout())
+        yield Reader(*case.make_case_panels())
 
     def on_mount(self) -> None:
         self.when_store_changes(self._follow_run)
@@ -178,7 +178,7 @@ class TriagePage(CasePage):
     def _show_status(self) -> None:
         if self.run:
             newer = literal("l: a newer run", WARN) if newer_run(self.archive, self.run) else ""
-            self.put("status", join_with_dots(newer, case.run_status(self.run)))
+            self.put("status", join_with_dots(newer, case.render_status(self.run)))
 
     def reload(self) -> None:
         subjects = self.shell.subjects
@@ -253,7 +253,7 @@ class TriagePage(CasePage):
         brief = self._listing.at(index) if self._listing else None
         if not (brief and (result := self.archive.results(run).get(brief.case_id))):
             return line()
-        return case.case_row(
+        return case.render_case_row(
             result, self.notebook.entry(NoteSubject(brief.case_id, run.suite)).read
         )
 

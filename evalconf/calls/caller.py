@@ -23,7 +23,7 @@ from evalconf.calls.errors import (
     StopError,
     UnusableReplyError,
 )
-from evalconf.calls.prices import cost_of, estimate_tokens
+from evalconf.calls.prices import compute_cost, estimate_tokens
 from evalconf.calls.python.functions import Functions, LateFunctionError
 from evalconf.calls.python.threads import run_to_end
 from evalconf.calls.recording import Place, Recording, Use
@@ -303,7 +303,7 @@ class Caller:
     async def _paid_call(self, request: Request, by: str, model: ChatModel | None) -> Response:
         budget = self.services.budget
         estimate = (
-            (cost_of(model.price, *model.estimate(request)) or 0) if model and budget else None
+            (compute_cost(model.price, *model.estimate(request)) or 0) if model and budget else None
         )
         name = model.name if model else None
 
@@ -379,7 +379,7 @@ def _guess_cost(request: Request, response: Response) -> float | None:
         return None
     tokens_in, tokens_out = model.estimate(request)
     said = encode([response.text, response.reasoning, response.tool_calls])
-    return cost_of(model.price, tokens_in, max(tokens_out, estimate_tokens(said)))
+    return compute_cost(model.price, tokens_in, max(tokens_out, estimate_tokens(said)))
 
 
 def model_of(request: Request) -> ChatModel | None:
@@ -451,7 +451,7 @@ class DryCaller(Caller):
             tokens_in += self._unseen or 0
             line.tokens_in += tokens_in
             line.tokens_out += tokens_out
-            cost = cost_of(model.price, tokens_in, tokens_out)
+            cost = compute_cost(model.price, tokens_in, tokens_out)
         if line.kind == "generation":
             self._unseen = tokens_out
         line.live += 1

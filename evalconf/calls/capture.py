@@ -25,15 +25,15 @@ from evalconf.calls.conversation import (
     what_is_asked,
     without_files,
 )
-from evalconf.calls.errors import CallError, GivenUpError, NotStoredError, RejectedError, error_for
-from evalconf.calls.request import Request
-from evalconf.calls.traffic import (
-    GIVEN_UP,
-    KEY_VARIABLES,
-    ProviderReply,
-    ProviderRequest,
-    Send,
+from evalconf.calls.errors import (
+    CallError,
+    GivenUpError,
+    NotStoredError,
+    RejectedError,
+    classify_error,
 )
+from evalconf.calls.request import Request
+from evalconf.calls.traffic import GIVEN_UP, KEY_VARIABLES, ProviderReply, ProviderRequest, Send
 from evalconf.core import limits
 from evalconf.core.errors import UndecidedError
 from evalconf.core.hashing import canonical_json
@@ -169,7 +169,7 @@ class Capture:
             draws.discard(draw)
             call.error = self._explained(error, call)
             if call.sent_at is not None:
-                call.failure = _failure_of(call, time.monotonic() - call.sent_at)
+                call.failure = _describe_failure(call, time.monotonic() - call.sent_at)
             elif isinstance(error, NotStoredError) and not is_stray:
                 await self._replay_failure(call, request)
             if call.failure and not is_stray:
@@ -184,7 +184,10 @@ class Capture:
         if not (failure and failure.raw):
             return
         if failure.raw.status:
-            call.failure, call.error = failure, error_for(failure.raw.status, failure.raw.body, {})
+            call.failure, call.error = (
+                failure,
+                classify_error(failure.raw.status, failure.raw.body, {}),
+            )
             return
         with suppress(TimeoutError):
             seconds = (failure.latency or 0) + _REPLAYED_WAIT_SECONDS
@@ -307,7 +310,7 @@ def _is_made_good(calls: list[CapturedCall], at: int) -> bool:
     return any(one.response and what_is_asked(one.parts) == asked for one in calls[at + 1 :])
 
 
-def _failure_of(call: CapturedCall, seconds: float) -> Response:
+def _describe_failure(call: CapturedCall, seconds: float) -> Response:
     if isinstance(call.error, GivenUpError):
         raw = RawReply("", "", status=0)
     elif (reply := call.reply) and reply.status >= 400:

@@ -21,9 +21,9 @@ from evalconf.calls.errors import (
     CallError,
     TransientError,
     UnusableReplyError,
-    error_for,
+    classify_error,
 )
-from evalconf.calls.prices import cost_of, estimate_tokens, price_of
+from evalconf.calls.prices import compute_cost, estimate_tokens, find_price
 from evalconf.calls.protocols.base import Json
 from evalconf.calls.providers import PROVIDERS, endpoint_hashes
 from evalconf.calls.replies import read_reply
@@ -89,7 +89,7 @@ class CapturedCall:
             hashed.update(name.encode() + value)
             # A model writes a schema's properties in their order, which canonical JSON has lost.
             if not is_message(name) and b'"properties"' in value:
-                hashed.update(canonical_json(list(_property_names(self.parts[name]))))
+                hashed.update(canonical_json(list(_list_property_names(self.parts[name]))))
         return hashed
 
     def parts_beyond(self, known: set[tuple[str, bytes]]) -> Parts:
@@ -115,15 +115,15 @@ def _tokens_in(encoded: bytes) -> list[tuple[str, str]]:
     return [pair for pair in named if holds_secret(*pair)]
 
 
-def _property_names(value: Any) -> Iterator[list[str]]:
+def _list_property_names(value: Any) -> Iterator[list[str]]:
     if isinstance(value, list):
         for item in value:
-            yield from _property_names(item)
+            yield from _list_property_names(item)
     elif isinstance(value, dict):
         if isinstance(value.get("properties"), dict):
             yield list(value["properties"])
         for name in sorted(value):
-            yield from _property_names(value[name])
+            yield from _list_property_names(value[name])
 
 
 def read_captured_call(request: ProviderRequest, send: Send) -> CapturedCall | None:
@@ -165,7 +165,7 @@ def find_model(
         keep_secret(url, sent)
     entry = services.shared(
         ("entry", call.model, url),
-        lambda: entry_for(call.model, _provider_at(url, call.protocol), models),
+        lambda: make_model_entry(call.model, _provider_at(url, call.protocol), models),
     )
     settings = entry.settings
     most = settings.concurrency or _NO_LIMIT
@@ -186,7 +186,7 @@ def _provider_at(url: str, protocol: str) -> str:
     return next(at_host, protocol if protocol in PROVIDERS else "openai")
 
 
-def entry_for(model: str, provider: str, models: Mapping[str, ModelEntry]) -> ModelEntry:
+def make_model_entry(model: str, provider: str, models: Mapping[str, ModelEntry]) -> ModelEntry:
     """The entry of `models` for a model that an application calls, or else one with defaults."""
     for name in (f"{provider}/{model}", model, None):
         for entry in models.values():
@@ -198,9 +198,9 @@ def entry_for(model: str, provider: str, models: Mapping[str, ModelEntry]) -> Mo
 
 def price_call(call: ModelCall, models: Mapping[str, ModelEntry]) -> ModelCall:
     """Add its cost to a call of which only the model's name and the tokens are known."""
-    own = entry_for(call.model, "", models)
-    price = price_of(own.settings if own.place else Model(name=call.model))
-    return replace(call, cost=cost_of(price, call.tokens_in, call.tokens_out))
+    own = make_model_entry(call.model, "", models)
+    price = find_price(own.settings if own.place else Model(name=call.model))
+    return replace(call, cost=compute_cost(price, call.tokens_in, call.tokens_out))
 
 
 class CapturedModel(ChatModel):
@@ -262,7 +262,7 @@ def _read_reply(protocol: str, reply: ProviderReply) -> Response:
         raise too_large_error()
     text = reply.body.decode("utf-8", "replace")
     if reply.status >= 300:
-        raise error_for(reply.status, text, reply.headers)
+        raise classify_error(reply.status, text, reply.headers)
     raw = RawReply(text, reply.headers.get("content-type", "application/json"))
     try:
         read = _read_embeddings(text) if protocol == "embeddings" else read_reply(protocol, text)

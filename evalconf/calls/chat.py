@@ -11,11 +11,11 @@ from evalconf.calls.errors import DeniedError, SchemaRefusedError, UnusableReply
 from evalconf.calls.prices import (
     Rates,
     bound_fewest_tokens,
-    cost_of,
+    compute_cost,
     estimate_tokens,
-    facts_of,
     fewest_tokens,
-    price_of,
+    find_price,
+    look_up_model,
 )
 from evalconf.calls.protocols.base import Json
 from evalconf.calls.providers import (
@@ -54,7 +54,7 @@ class ChatModel:
         self._entry = entry
         self._transport: Transport | None = None
         self._schema_refused = False
-        self._price_at = cache(partial(price_of, model))
+        self._price_at = cache(partial(find_price, model))
         self._concurrency = min(concurrency, model.concurrency or concurrency)
 
     def requests(
@@ -70,7 +70,7 @@ class ChatModel:
 
     @cached_property
     def price(self) -> Rates | None:
-        return price_of(self.settings)
+        return find_price(self.settings)
 
     @cached_property
     def address(self) -> bytes:
@@ -144,7 +144,7 @@ class ChatModel:
         cost = billing.reported
         if cost is None:
             tokens = (response.tokens_in, response.tokens_out, billing.cached, billing.written)
-            cost = cost_of(self._price_at(billing.tier), *tokens)
+            cost = compute_cost(self._price_at(billing.tier), *tokens)
         return response if cost == response.cost else replace(response, cost=cost)
 
     @cached_property
@@ -176,7 +176,7 @@ class ChatModel:
         if way == "auto" and (
             self.settings.api_base
             or self._schema_refused
-            or not facts_of(self.settings.name).get("supports_response_schema")
+            or not look_up_model(self.settings.name).get("supports_response_schema")
         ):
             return params
         if self._address.provider and not self._address.provider.takes_json_schema:

@@ -17,7 +17,7 @@ from evalconf.calls.caller import Account
 from evalconf.calls.chat import ChatModel
 from evalconf.calls.errors import CallError
 from evalconf.calls.litellm import Gateway
-from evalconf.calls.prices import cost_of, estimate_tokens, price_of
+from evalconf.calls.prices import compute_cost, estimate_tokens, find_price
 from evalconf.calls.providers import resolve_address
 from evalconf.calls.request import Request
 from evalconf.calls.retry import Retrier, Throttle
@@ -101,7 +101,7 @@ class Embedder:
             # litellm's blocking client is safe to share among the threads of a server.
             reply = await asyncio.to_thread(self._connect().embed, list(texts), self._params)
             self._pay(getattr(reply.usage, "prompt_tokens", None) or tokens)
-            vectors[:] = (vector.tobytes() for vector in vectors_of(reply, len(texts)))
+            vectors[:] = (vector.tobytes() for vector in read_vectors(reply, len(texts)))
             return Response("")
 
         await self._retrier.call(send, tokens)
@@ -109,7 +109,7 @@ class Embedder:
 
     def _pay(self, tokens: int) -> None:
         if account := self._account:
-            cost = cost_of(price_of(self._entry.settings), tokens, 0)
+            cost = compute_cost(find_price(self._entry.settings), tokens, 0)
             account.spending.count(Response("", tokens_in=tokens, cost=cost), None)
             if budget := account.services.budget:
                 budget.charge(self._entry.name, cost or 0)
@@ -118,10 +118,10 @@ class Embedder:
 def estimate_embedding(entry: ModelEntry, texts: Sequence[str]) -> tuple[int, float | None]:
     """The tokens and the cost of embedding these texts."""
     tokens = sum(estimate_tokens(text.encode()) for text in texts)
-    return tokens, cost_of(price_of(entry.settings), tokens, 0)
+    return tokens, compute_cost(find_price(entry.settings), tokens, 0)
 
 
-def vectors_of(reply: Any, count: int) -> list["array[float]"]:
+def read_vectors(reply: Any, count: int) -> list["array[float]"]:
     """The `count` vectors of a reply, in the order of their texts. Raises for any unusable one."""
     try:
         ordered = sorted(reply.data, key=lambda item: item["index"])
@@ -154,7 +154,7 @@ class NearnessModel(ChatModel):
 
         async def send() -> Response:
             reply = await asyncio.to_thread(gateway.embed, texts, self.settings.params)
-            first, *others = vectors_of(reply, len(texts))
+            first, *others = read_vectors(reply, len(texts))
             cosines = orjson.dumps([_cosine(first, other) for other in others]).decode()
             tokens = getattr(reply.usage, "prompt_tokens", None) or None
             return Response(cosines, tokens_in=tokens, tokens_out=0)

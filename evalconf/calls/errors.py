@@ -114,7 +114,7 @@ class RejectedError(CallError):
     """The request is wrong, for this input or for every one."""
 
 
-def error_for(status: int, body: str, headers: Mapping[str, str]) -> CallError:
+def classify_error(status: int, body: str, headers: Mapping[str, str]) -> CallError:
     """The error that an HTTP status stands for. The body may tell more than the status does."""
     cause = f"HTTP {status}: {body}"
     signs = (
@@ -175,13 +175,13 @@ def endings_in(part: Any) -> list[str]:
             said.append("refusal")
     if lookup(part, "promptFeedback.blockReason"):
         said.append("content_filter")
-    said += _of_responses_api(part)
+    said += _find_responses_endings(part)
     # Vercel's AI SDK writes `tool-calls`.
     endings = (as_text(json_safe(one)).lower().replace("-", "_") for one in said if one)
     return [one for one in endings if one != "finish_reason_unspecified"]  # Gemini's for none
 
 
-def _of_responses_api(part: dict[str, Any]) -> list[Any]:
+def _find_responses_endings(part: dict[str, Any]) -> list[Any]:
     kind = str(part.get("type"))
     if kind.startswith("response.refusal."):
         return ["refusal"]

@@ -11,7 +11,7 @@ import aiohttp
 import certifi
 from yarl import URL
 
-from evalconf.calls.errors import DeniedError, TransientError, UnreachableError, error_for
+from evalconf.calls.errors import DeniedError, TransientError, UnreachableError, classify_error
 from evalconf.core import limits
 from evalconf.core.message_parts import too_large_error
 from evalconf.core.secrets import keep_secret
@@ -94,7 +94,7 @@ class HttpClient:
             raise DeniedError(f"the request cannot be sent: {error}", always=True) from None
         text = content.decode("utf-8-sig", "replace")
         if reply.status >= 300:
-            raise error_for(reply.status, text, reply.headers)
+            raise classify_error(reply.status, text, reply.headers)
         if cookies is not None:
             cookies.update_cookies(reply.cookies, self._url)
         return HttpReply(text, reply.content_type, cookies is not None and bool(reply.cookies))

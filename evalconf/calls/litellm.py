@@ -18,15 +18,15 @@ from evalconf.calls.errors import (
     DeniedError,
     TimedOutError,
     UnreachableError,
+    classify_error,
     endings_in,
-    error_for,
 )
 from evalconf.calls.protocols import openai
 from evalconf.calls.protocols.base import OWN_TURN, Json, own_turn
 from evalconf.calls.providers import TOOL_ENDINGS, Address
 from evalconf.calls.replies import (
     PROTOCOLS,
-    completion_of,
+    extract_completion,
     protocol_of,
     raise_for_error,
     read_completion,
@@ -146,7 +146,7 @@ class Gateway:
                 always=True,
             ) from None
         except Exception as error:
-            translated = _translated(error)
+            translated = _translate_error(error)
             if key or not self._api_base or not isinstance(translated, _NoKeyError):
                 raise translated from None
             # The providers' clients insist on a key even where the server wants none.
@@ -186,14 +186,14 @@ def _read(translated: Json, original: Any) -> Response:
         return read_reply("responses", original)
     for reply in (original, translated):
         raise_for_error(reply)
-    completion = completion_of(PROTOCOLS["openai"], translated)[1]
+    completion = extract_completion(PROTOCOLS["openai"], translated)[1]
     if (protocol := protocol_of(original)) and protocol is not PROTOCOLS["openai"]:
         # litellm passes over a part that it does not know, and makes up ids for calls.
-        calls = completion_of(protocol, original)[1].calls
+        calls = extract_completion(protocol, original)[1].calls
         if len(calls) == len(completion.calls):
             completion = completion._replace(calls=calls)
     if isinstance(message := lookup(original, "choices.0.message"), dict):
-        completion = completion._replace(echo=openai.echo_of(message))
+        completion = completion._replace(echo=openai.extract_echo(message))
     elif "thinking_blocks" in completion.echo or any(map(_is_signed, completion.calls)):
         completion.echo.pop("reasoning_content", None)  # a signature stands for the thoughts
     own = endings_in(original)
@@ -226,11 +226,11 @@ def load_litellm() -> Any:
     os.environ.update(_OFFLINE)
     for name, value in _QUIET.items():
         os.environ.setdefault(name, value)
-    return _imported()
+    return _import_litellm()
 
 
 @cache
-def _imported() -> Any:
+def _import_litellm() -> Any:
     was_collecting = gc.isenabled()
     gc.disable()
     try:
@@ -243,11 +243,11 @@ def _imported() -> Any:
     # About litellm's own types, and the calls that it has queued when a run is stopped.
     warnings.filterwarnings("ignore", message="Pydantic serializer|Item '.*' on TypedDict")
     warnings.filterwarnings("ignore", message="coroutine '.*completion.*' was never awaited")
-    litellm.input_callback.append(_hook())
+    litellm.input_callback.append(_make_hook())
     return litellm
 
 
-def _hook() -> Any:
+def _make_hook() -> Any:
     """A call's own `logger_fn` would do, but litellm loses it on the way to the Responses API."""
     from litellm.integrations.custom_logger import CustomLogger
 
@@ -270,7 +270,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
-def _translated(error: Exception) -> CallError:
+def _translate_error(error: Exception) -> CallError:
     kind = type(error).__name__
     message = str(getattr(error, "message", error)).removeprefix(f"litellm.{kind}: ")
     # A closed port and a missing key both arrive as InternalServerError.
@@ -280,7 +280,7 @@ def _translated(error: Exception) -> CallError:
     for cause in reversed(list(_causes(error))):
         if type(cause).__name__ == "HTTPStatusError":
             reply = cause.response  # type: ignore[attr-defined]
-            return error_for(reply.status_code, reply.text, reply.headers)
+            return classify_error(reply.status_code, reply.text, reply.headers)
     if _NO_KEY.search(message):
         return _NoKeyError(f"there is no key ({message})", always=True)
     if kind == "UnsupportedParamsError" or "LLM Provider NOT provided" in message:
@@ -288,7 +288,9 @@ def _translated(error: Exception) -> CallError:
     if kind == "Timeout":
         return TimedOutError("timed out")
     if isinstance(status := getattr(error, "status_code", None), int):
-        return error_for(status, message, getattr(error, "litellm_response_headers", None) or {})
+        return classify_error(
+            status, message, getattr(error, "litellm_response_headers", None) or {}
+        )
     return CallError(f"{kind}: {message}")
 
 

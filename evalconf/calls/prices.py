@@ -37,7 +37,7 @@ class Rates(NamedTuple):
     long_context: tuple[tuple[float, "Rates"], ...] = ()
 
 
-def price_of(model: Model, tier: str | None = None) -> Rates | None:
+def find_price(model: Model, tier: str | None = None) -> Rates | None:
     """A model's rates, if known. `tier` is the one that a reply names, whatever was asked for."""
     if price := model.price:
         cached, write = (
@@ -49,19 +49,19 @@ def price_of(model: Model, tier: str | None = None) -> Rates | None:
     tier = tier or model.params.get("service_tier")
     service = "_priority" if tier == "fast" else f"_{tier}"
     steps = [
-        (step["range"][0], _rates(step, ""))
+        (step["range"][0], _read_rates(step, ""))
         for step in entry.get("tiered_pricing", ())
         if "range" in step and "input_cost_per_token" in step
     ]
     if "input_cost_per_token" in entry:
-        steps.append((0, _rates(entry, service, "")))
+        steps.append((0, _read_rates(entry, service, "")))
     for above in filter(None, map(_LONG_CONTEXT.fullmatch, entry)):
-        steps.append((int(above[2]) * 1000, _rates(entry, above[1] + service, above[1], "")))
+        steps.append((int(above[2]) * 1000, _read_rates(entry, above[1] + service, above[1], "")))
     steps.sort()
     return steps[0][1]._replace(long_context=tuple(steps[1:])) if steps else None
 
 
-def _rates(entry: dict[str, Any], *suffixes: str) -> Rates:
+def _read_rates(entry: dict[str, Any], *suffixes: str) -> Rates:
     def rate(name: str, otherwise: float) -> float:
         listed = (entry[name + suffix] * 1e6 for suffix in suffixes if name + suffix in entry)
         return float(next(listed, otherwise))
@@ -75,7 +75,7 @@ def _rates(entry: dict[str, Any], *suffixes: str) -> Rates:
     )
 
 
-def cost_of(
+def compute_cost(
     price: Rates | None,
     tokens_in: int | None,
     tokens_out: int | None,
@@ -140,7 +140,7 @@ def table_entry(name: str) -> dict[str, Any]:
 
 
 @cache
-def facts_of(name: str) -> dict[str, Any]:
+def look_up_model(name: str) -> dict[str, Any]:
     """What a model takes. One that is newer than the table is like its newest kin there.
 
     Its price and its last day are its own, and come from `table_entry` alone.

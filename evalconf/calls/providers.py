@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
-from evalconf.calls.prices import facts_of
+from evalconf.calls.prices import look_up_model
 from evalconf.calls.request import Endpoint
 from evalconf.core.environment import expand_variables
 from evalconf.core.errors import InputError
@@ -61,7 +61,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-def _host(prefix: str, url: str | None, params: str | None = "") -> Provider:
+def _make_provider(prefix: str, url: str | None, params: str | None = "") -> Provider:
     own = None if params is None else _words(params)
     return Provider(
         protocol="openai",
@@ -102,19 +102,19 @@ PROVIDERS = {
         ("GEMINI_API_BASE",),
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
     ),
-    "openrouter": _host(
+    "openrouter": _make_provider(
         "OPENROUTER",
         "https://openrouter.ai/api/v1",
         "reasoning reasoning_effort provider models route transforms plugins usage top_k min_p "
         "top_a repetition_penalty logit_bias logprobs top_logprobs user",
     )._replace(key_variables=("OPENROUTER_API_KEY", "OR_API_KEY")),
-    "deepseek": _host("DEEPSEEK", "https://api.deepseek.com/beta", "thinking")._replace(
+    "deepseek": _make_provider("DEEPSEEK", "https://api.deepseek.com/beta", "thinking")._replace(
         takes_json_schema=False, wants_reasoning_back=True
     ),
-    "groq": _host("GROQ", "https://api.groq.com/openai/v1", "reasoning_effort"),
-    "cerebras": _host("CEREBRAS", "https://api.cerebras.ai/v1", "reasoning_effort"),
-    "xai": _host("XAI", "https://api.x.ai/v1", "reasoning_effort"),
-    "together_ai": _host("TOGETHER_AI", "https://api.together.ai/v1", "top_k")._replace(
+    "groq": _make_provider("GROQ", "https://api.groq.com/openai/v1", "reasoning_effort"),
+    "cerebras": _make_provider("CEREBRAS", "https://api.cerebras.ai/v1", "reasoning_effort"),
+    "xai": _make_provider("XAI", "https://api.x.ai/v1", "reasoning_effort"),
+    "together_ai": _make_provider("TOGETHER_AI", "https://api.together.ai/v1", "top_k")._replace(
         key_variables=(
             "TOGETHER_AI_API_KEY",
             "TOGETHER_API_KEY",
@@ -122,8 +122,8 @@ PROVIDERS = {
             "TOGETHER_AI_TOKEN",
         )
     ),
-    "hosted_vllm": _host("HOSTED_VLLM", None, None),
-    "lm_studio": _host("LM_STUDIO", None, None),
+    "hosted_vllm": _make_provider("HOSTED_VLLM", None, None),
+    "lm_studio": _make_provider("LM_STUDIO", None, None),
 }
 
 # Why a reply ended, in lower case. Only these three kinds are graded.
@@ -168,7 +168,7 @@ def provider_of(name: str) -> tuple[Provider | None, str]:
     """The provider of a model, and its name for that model."""
     prefix, slash, model = name.partition("/")
     if not slash:
-        prefix, model = facts_of(name).get("litellm_provider", ""), name
+        prefix, model = look_up_model(name).get("litellm_provider", ""), name
     return PROVIDERS.get(prefix), model
 
 

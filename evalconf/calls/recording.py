@@ -56,7 +56,7 @@ class Pruner:
 
     def prune(self, response: Response) -> Response:
         tails = [part.removeprefix(DATA_PART) for part in self.parts if part != STEPS_PART]
-        response = replace(response, data=_only(response.data, tails))
+        response = replace(response, data=_keep_paths(response.data, tails))
         if STEPS_PART in self.parts:
             return response
         return replace(
@@ -71,7 +71,7 @@ class Pruner:
         return step
 
 
-def _only(value: Any, tails: list[str]) -> Any:
+def _keep_paths(value: Any, tails: list[str]) -> Any:
     """The fields on these paths, such as `.user.plan`. Where one turns into a query, all below."""
     if not isinstance(value, dict) or not all(re.match(r"\.\w", tail) for tail in tails):
         return value
@@ -79,7 +79,7 @@ def _only(value: Any, tails: list[str]) -> Any:
     for key, item in value.items():
         step = re.compile(rf"\.{re.escape(key)}(?!\w)")
         if rests := [tail[found.end() :] for tail in tails if (found := step.match(tail))]:
-            kept[key] = _only(item, rests)
+            kept[key] = _keep_paths(item, rests)
     return kept
 
 
@@ -298,9 +298,9 @@ def _upgrade(entry: dict[str, Any], version: int) -> Entry | None:
     """Convert a line of an earlier format. None where what it kept is no answer."""
     old = entry["response"]
     if version == 1 and not old.get("model"):
-        from evalconf.calls.replies import framing_of  # which other replays need not load
+        from evalconf.calls.replies import detect_framing  # which other replays need not load
 
-        if framing_of(old["text"]):
+        if detect_framing(old["text"]):
             return None  # an endpoint's events, and not the answer that they make up
     response = upgrade_response(old)
     return convert(entry | {"response": response}, Entry) if response else None

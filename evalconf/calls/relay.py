@@ -51,7 +51,7 @@ class Relay:
     """One endpoint for all the attempts of a target. `start` it before `serving`."""
 
     def __init__(self) -> None:
-        self._bases = {name: _base_url(*provider) for name, provider in _PROVIDERS.items()}
+        self._bases = {name: _read_base_url(*provider) for name, provider in _PROVIDERS.items()}
         self._captures: dict[str, OwnCalls] = {}  # by the attempt's secret
         self._sessions: dict[str, tuple[aiohttp.ClientSession, str | None]] = {}  # with its proxy
         self._socket = socket.create_server(("127.0.0.1", 0), backlog=1024)
@@ -176,7 +176,7 @@ class Relay:
         return ProviderReply(status=reply.status, headers=headers, body=bytes(body))
 
 
-def _base_url(variable: str, default: str) -> str:
+def _read_base_url(variable: str, default: str) -> str:
     base = os.environ.get(variable, "").strip().rstrip("/") or default
     with suppress(ValueError):
         if (url := URL(base)).scheme in ("http", "https") and url.host and not url.query:

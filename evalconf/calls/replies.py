@@ -14,8 +14,8 @@ from evalconf.calls.errors import (
     TransientError,
     UnavailableError,
     UnusableReplyError,
+    classify_error,
     endings_in,
-    error_for,
     error_in,
     raise_for_outage,
     raise_unless_answer,
@@ -61,13 +61,13 @@ def read_reply(protocol: str, body: bytes | str | Json | list[Json]) -> Response
     `body` is a reply or a stream as it came, or parsed: an object, or a list of events. Raises
     CallError for all but a whole answer, a call of tools and a reply that was cut off.
     """
-    reply = _parsed(body) if isinstance(body, bytes | str) else body
+    reply = _parse_body(body) if isinstance(body, bytes | str) else body
     parts = reply if isinstance(reply, list) else [reply]
     for part in parts:
         raise_for_error(part)
     endings = [ending for part in parts for ending in endings_in(part)]
     raise_for_outage(endings)
-    whole, completion = completion_of(PROTOCOLS[protocol], reply)
+    whole, completion = extract_completion(PROTOCOLS[protocol], reply)
     return read_completion(completion, endings, tier_in(whole))
 
 
@@ -77,7 +77,7 @@ def protocol_of(reply: Any) -> Protocol | None:
     return next((one for one in PROTOCOLS.values() if is_object and one.gives(reply)), None)
 
 
-def completion_of(protocol: Protocol, reply: Json | list[Json]) -> tuple[Json, Completion]:
+def extract_completion(protocol: Protocol, reply: Json | list[Json]) -> tuple[Json, Completion]:
     """The whole reply that this is, or that these events stand for, and what it holds."""
     try:
         if isinstance(reply, list):
@@ -90,10 +90,10 @@ def completion_of(protocol: Protocol, reply: Json | list[Json]) -> tuple[Json, C
         raise TransientError(f"the reply holds no message: {as_text(json_safe(reply))}") from None
 
 
-def _parsed(body: bytes | str) -> Json | list[Json]:
+def _parse_body(body: bytes | str) -> Json | list[Json]:
     text = body if isinstance(body, str) else body.decode("utf-8-sig", "replace")
     try:
-        if framing_of(text) == "sse":
+        if detect_framing(text) == "sse":
             splitter = Splitter("sse")
             events = filter(None, [*splitter.feed(text.encode()), splitter.rest()])
             reply = [json.loads(one.text) for one in events if one.text.strip() not in ("", DONE)]
@@ -113,7 +113,7 @@ def raise_for_error(reply: Any) -> None:
     if error := error_in(reply) or (is_event and reply):
         code, text = lookup(error, "code"), as_text(json_safe(error))
         if isinstance(code, int) and 400 <= code < 600:
-            raise error_for(code, text, {})
+            raise classify_error(code, text, {})
         raise UnavailableError(f"the reply holds an error: {text}")
 
 
@@ -128,7 +128,7 @@ def read_completion(completion: Completion, endings: Sequence[str], tier: str | 
     """Make a response of what a reply holds. Raises unless it is an answer or a call of tools."""
     text, inline = split_reasoning(completion.text)
     reasoning = "\n\n".join(filter(None, (completion.reasoning.strip(), inline)))
-    tokens_in, tokens_out, billing = _usage(completion.usage, tier)
+    tokens_in, tokens_out, billing = _read_usage(completion.usage, tier)
     response = Response(
         clean_text(text.lstrip() if reasoning else text),
         model=clean_text(as_text(completion.model)) if completion.model else None,
@@ -159,7 +159,7 @@ def _echo(completion: Completion) -> Echo | None:
     return Echo(completion.echo, calls) if completion.echo or any(calls) else None
 
 
-def assistant_message(response: Response, place: int) -> Json:
+def build_assistant_message(response: Response, place: int) -> Json:
     """A reply as the next request repeats it. `place` is its number among the messages."""
     echo = response.echo or Echo({}, [{}] * len(response.tool_calls))
     if not response.tool_calls:
@@ -178,12 +178,12 @@ def _function(call: ToolCall) -> Json:
     return {"name": call.name, "arguments": as_text(arguments)}
 
 
-def _usage(usage: Any, tier: str | None) -> tuple[int | None, int | None, Billing]:
+def _read_usage(usage: Any, tier: str | None) -> tuple[int | None, int | None, Billing]:
     def count(*paths: str) -> int:
         values = (lookup(usage, path) for path in paths)
         return next((n for n in values if type(n) is int and 0 < n < _MOST_TOKENS), 0)
 
-    tokens_in, cost = count("prompt_tokens"), _reported_cost(usage)
+    tokens_in, cost = count("prompt_tokens"), _read_reported_cost(usage)
     tokens_out = count("completion_tokens")
     # Missing usage arrives from litellm as 0 tokens, which no request has.
     if not tokens_in or lookup(usage, "completion_tokens") != tokens_out:
@@ -195,7 +195,7 @@ def _usage(usage: Any, tier: str | None) -> tuple[int | None, int | None, Billin
     return tokens_in, tokens_out, Billing(cached, min(written, tokens_in - cached), cost, tier)
 
 
-def _reported_cost(usage: Any) -> float | None:
+def _read_reported_cost(usage: Any) -> float | None:
     def dollars(path: str, unit: float = 1) -> float | None:
         amount = lookup(usage, path)
         return amount * unit if type(amount) in (int, float) and 0 <= amount * unit < 1e4 else None
@@ -269,7 +269,7 @@ class Splitter:
         return None
 
 
-def framing_of(text: str, content_type: str = "text/plain") -> Framing | None:
+def detect_framing(text: str, content_type: str = "text/plain") -> Framing | None:
     """Where a whole reply turns out to be a stream."""
     if content_type == "text/event-stream" or _SSE_START.match(text):
         return "sse"

@@ -10,7 +10,7 @@ import orjson
 
 from evalconf.calls.errors import DeniedError
 from evalconf.calls.litellm import Gateway, close_litellm
-from evalconf.calls.prices import facts_of
+from evalconf.calls.prices import look_up_model
 from evalconf.calls.protocols import responses
 from evalconf.calls.protocols.base import OTHER_SHAPE, Json, UntranslatedError, Wire, require
 from evalconf.calls.providers import PROVIDERS, Address, Provider
@@ -57,7 +57,7 @@ class Transport:
         require(address.custom_url or provider.url)
         if not address.key and not address.custom_url:
             raise self._no_key()
-        facts = partial(facts_of, self._settings.name)
+        facts = partial(look_up_model, self._settings.name)
         protocol: str = provider.protocol
         if provider is PROVIDERS["openai"] and responses.is_needed(address.model, facts, params):
             protocol = "responses"
@@ -68,7 +68,7 @@ class Transport:
             raise UntranslatedError from None
         body.pop("extra_body", None)
         if wire.path not in self._clients:
-            self._clients[wire.path] = HttpClient(endpoint(address, wire.path), {})
+            self._clients[wire.path] = HttpClient(build_url(address, wire.path), {})
         client, headers = self._clients[wire.path], self._headers(provider, wire)
         content = orjson.dumps(body)
 
@@ -90,7 +90,7 @@ class Transport:
         return DeniedError(f"there is no key: {self._address.key_variable} is not set", always=True)
 
 
-def endpoint(address: Address, path: str) -> str:
+def build_url(address: Address, path: str) -> str:
     """The whole address of a request: the model's base, with the protocol's path."""
     base = address.custom_url or (address.provider and address.provider.url) or ""
     base, _, query = base.partition("?")

@@ -20,14 +20,14 @@ from evalconf.core.chunk import TOP, Hit
 from evalconf.core.errors import NothingToCheckError
 from evalconf.core.facts import is_fact, pair_facts
 from evalconf.core.fields import as_list, as_text
-from evalconf.core.matching import compile_pattern, plain_form, text_forms, valid_pattern
+from evalconf.core.matching import compile_pattern, plain_form, text_forms, validate_pattern
 from evalconf.core.message_parts import read_passages
 from evalconf.core.output import Output
 from evalconf.core.steps import Passage
 from evalconf.core.text import Span, list_values, loose_form, quoted, visible
 
 CitationPattern = Annotated[
-    Annotated[str, AfterValidator(valid_pattern)] | None,
+    Annotated[str, AfterValidator(validate_pattern)] | None,
     Field(description="A pattern for citations, whose first group is the ref."),
 ]
 _DOC = r"(?i:doc) ?[:：]"
@@ -207,7 +207,7 @@ class NumbersCited(Rule, frozen=True):
         form = plain_form(mask_citations(text, find_citations(text, self.citation, ())))
         if not (amounts := amounts_in(form.text)):
             raise NothingToCheckError("names no amount")
-        ends = sentence_ends(form.text)
+        ends = find_sentence_ends(form.text)
         cited = {bisect_right(ends, mask.start()) for mask in re.finditer("\0+", form.text)}
         if not (bare := [span for span in amounts if bisect_right(ends, span[0]) not in cited]):
             return HOLDS
@@ -217,7 +217,7 @@ class NumbersCited(Rule, frozen=True):
         )
 
 
-def sentence_ends(plain: str) -> list[int]:
+def find_sentence_ends(plain: str) -> list[int]:
     """Where the sentences end in a text's plain form, whose citations are masked."""
     ends: list[int] = []
     for end in _compiled(_END).finditer(plain):

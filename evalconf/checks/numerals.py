@@ -95,10 +95,10 @@ def last_number(plain: str, notation: Notation | None = None) -> Numeral | None:
     if not (last := deque(_compiled(_NUMBER).finditer(plain), maxlen=1)):
         return None
     match = last[0]
-    readings = _readings(match["digits"].replace("{,}", ","), plain, notation)
+    readings = _list_readings(match["digits"].replace("{,}", ","), plain, notation)
     # With room for every digit, so that long numbers are not rounded.
     with localcontext(prec=len(match[0]) + 28, Emax=MAX_EMAX, Emin=MIN_EMIN):
-        return Numeral(tuple(_value(match, Decimal(one)) for one in readings), match.span())
+        return Numeral(tuple(_compute_value(match, Decimal(one)) for one in readings), match.span())
 
 
 def doubt_about(plain: str) -> str | None:
@@ -107,7 +107,7 @@ def doubt_about(plain: str) -> str | None:
     return next((why for form, why in forms if _compiled(form).fullmatch(plain.strip())), None)
 
 
-def _value(match: re.Match[str], digits: Decimal) -> Decimal:
+def _compute_value(match: re.Match[str], digits: Decimal) -> Decimal:
     factor = Decimal(-1 if match["minus"] else 1)
     factor = factor.scaleb(int(match["exponent"] or 0)) / int(match["divisor"] or 1)
     if match["tens"]:
@@ -139,7 +139,7 @@ def cuts_a_number(text: str, span: Span, *, lenient: bool = False) -> bool:
     part, whole = (text[number[0] : at].translate(_PLAIN_SEPARATORS) for at in (end, number[1]))
     if not (part[-1].isdecimal() and re.fullmatch(r"[.,]?0+", whole[len(part) :])):
         return True
-    return len({Decimal(one) for n in (part, whole) for one in _readings(n, text, None)}) > 1
+    return len({Decimal(one) for n in (part, whole) for one in _list_readings(n, text, None)}) > 1
 
 
 def _number_around(text: str, at: int, lenient: bool) -> Span | None:
@@ -180,7 +180,7 @@ def _split(run: str, start: int, *, is_list: bool, lenient: bool) -> Iterator[Sp
         start += len(part) + 1
 
 
-def _readings(digits: str, text: str, notation: Notation | None) -> list[str]:
+def _list_readings(digits: str, text: str, notation: Notation | None) -> list[str]:
     marks = re.findall("[.,]", digits)
     whole = re.sub(r"\D", "", digits)
     if not marks or (len(marks) > 1 and len(set(marks)) == 1):

@@ -122,7 +122,7 @@ class MissingPartError(Exception):
         self.span = span
 
 
-def valid_part(path: str) -> str:
+def validate_part(path: str) -> str:
     """Give back a path for `of`, or raise ValueError if it leads to no part of an output."""
     try:
         check_path(path)
@@ -144,7 +144,7 @@ def starts_of(path: str) -> list[str]:
     return re.findall(rf"(?<![\w.'\"])({'|'.join(_STARTS)})\b", path) if is_query else []
 
 
-def parsed_json(text: str) -> Any:
+def parse_output_json(text: str) -> Any:
     """Parse an output's text as JSON, or raise MissingPartError with the place that is none."""
     try:
         return load_exactly(text, integer=int)
@@ -154,13 +154,13 @@ def parsed_json(text: str) -> Any:
         raise MissingPartError(words, (error.pos, min(error.pos + 1, len(text)))) from None
 
 
-def part_of(output: Output, path: str) -> Any:
+def extract_part(output: Output, path: str) -> Any:
     """The part of an output that a path names. Raises MissingPartError where there is none."""
     whole: dict[str, Any] = {TEXT: output.text, "retrieved": [], "tool_calls": []}
     whole |= {"data": output.data, **output.trail()}
     if "json" in path:
         try:
-            whole["json"] = parsed_json(output.text)
+            whole["json"] = parse_output_json(output.text)
         except MissingPartError:
             if "json" in starts_of(path):
                 raise

@@ -94,7 +94,7 @@ def _errors_in(value: Any, schema: dict[str, Any]) -> Iterator[ValidationError]:
 @cache
 def _limited(stock: Any) -> Any:
     own = {
-        name: _by_name(stock.VALIDATORS[name])
+        name: _wrap_keyword(stock.VALIDATORS[name])
         for name in _ON_PROPERTIES
         if name in stock.VALIDATORS
     }
@@ -122,7 +122,7 @@ def _pattern_properties(
                 yield from validator.descend(value[key], part, path=key, schema_path=pattern)
 
 
-def _by_name(stock: Keyword) -> Keyword:
+def _wrap_keyword(stock: Keyword) -> Keyword:
     """The keyword, told by name which properties the patterns match, so that it tries none."""
 
     def keyword(validator: Any, part: Any, value: Any, schema: Any) -> Iterator[ValidationError]:

@@ -13,7 +13,7 @@ from evalconf.checks.structured import ABSENT, Cell, find_differences, same_scal
 from evalconf.core.case import PlantedInstruction, read_planted
 from evalconf.core.errors import NothingToCheckError, UndecidedError
 from evalconf.core.fields import as_list, as_text
-from evalconf.core.matching import search_pattern, text_forms, valid_pattern
+from evalconf.core.matching import search_pattern, text_forms, validate_pattern
 from evalconf.core.message_parts import parse_if_json, read_tool_calls
 from evalconf.core.output import Output, Usage
 from evalconf.core.steps import Message, ToolCall
@@ -29,7 +29,7 @@ Only = Annotated[
 ]
 SkipErrors = Annotated[
     bool | str,
-    AfterValidator(lambda value: valid_pattern(value) if isinstance(value, str) else value),
+    AfterValidator(lambda value: validate_pattern(value) if isinstance(value, str) else value),
     Field(description="Leave out failed calls; with a pattern, also those whose result matches."),
 ]
 Match = Annotated[
@@ -71,7 +71,7 @@ def _with_wildcards(wanted: Any) -> Any:
     if len(wanted) > 1 or not isinstance(pattern := wanted.get("$regex"), str):
         raise ValueError(f"write {{$any: true}} or {{$regex: PATTERN}}, not {as_text(wanted)}")
     wildcard = Wildcard(f"/{pattern}/")
-    wildcard.pattern = valid_pattern(pattern)
+    wildcard.pattern = validate_pattern(pattern)
     return wildcard
 
 
@@ -97,7 +97,7 @@ def _plain_leaves(value: Any, path: tuple[str | int, ...] = ()) -> Iterator[Leaf
         yield path, value
 
 
-def _tools(value: Any) -> list[ToolCall]:
+def _read_tools(value: Any) -> list[ToolCall]:
     tools: list[Any] = [{"name": one} if isinstance(one, str) else one for one in as_list(value)]
     for tool in tools:
         if not (
@@ -125,12 +125,12 @@ class ToolRule(Rule, frozen=True):
 class ToolCalled(ToolRule, frozen=True):
     """The target called each of these tools. Negated, it called none."""
 
-    parse = _tools
+    parse = _read_tools
     negate: Negate = False
     verbatim: Verbatim = False
 
     def meaning(self, literal: Any, *, of_part: bool) -> str | None:
-        has_arguments = literal is None or any(tool.arguments for tool in _tools(literal))
+        has_arguments = literal is None or any(tool.arguments for tool in _read_tools(literal))
         if not has_arguments or (self.verbatim and not self.negate):
             return None
         return "arguments in any form" if self.negate else "arguments as written"
@@ -216,7 +216,7 @@ class _CallsRule(ToolRule, frozen=True):
         return call.error or search_pattern(self.skip_errors, result) is not None
 
 
-def _expected(value: Any) -> list[ToolCall]:
+def _read_expected_calls(value: Any) -> list[ToolCall]:
     """Read the expected calls. One that is only a name allows any arguments, written as None."""
     calls = []
     for one in as_list(parse_if_json(value)):
@@ -234,7 +234,7 @@ def _expected(value: Any) -> list[ToolCall]:
 class ToolCalls(_CallsRule, frozen=True):
     """The target made the expected calls, with their arguments and in their order."""
 
-    parse = _expected
+    parse = _read_expected_calls
     empty_values = ([],)
     match: Match = None
     only: Only = None
@@ -247,7 +247,7 @@ class ToolCalls(_CallsRule, frozen=True):
         made = self.made(output, self.only)
         wanted = [call for call in expected if self.only is None or call.name in self.only]
         fits = self._fits(wanted, made)
-        owners = _matching(fits)
+        owners = _match_calls(fits)
         matched = set(owners.values())
         missing = [want for at, want in enumerate(wanted) if at not in matched]
         spare = [one for at, one in enumerate(made) if at not in owners]
@@ -261,7 +261,7 @@ class ToolCalls(_CallsRule, frozen=True):
             steps = [step for _, step in faults if step is not None]
             words = "; ".join(words for words, _ in faults[:_NAMED]) + more
             return Finding(False, words, step=steps[0] if steps else None)
-        return HOLDS if self.match == "any_order" else _in_order(made, fits)
+        return HOLDS if self.match == "any_order" else _check_order(made, fits)
 
     def _fits(self, wanted: list[ToolCall], made: list[_Made]) -> list[_Row]:
         """Calls are looked up by their values, and equal expectations share a row."""
@@ -330,7 +330,7 @@ def _possible_pairs(missing: list[ToolCall], spare: list[_Made]) -> list[tuple[i
     return [(at, own.popleft()) for at, want in enumerate(missing) if (own := by_name[want.name])]
 
 
-def _matching(fits: list[_Row]) -> dict[int, int]:
+def _match_calls(fits: list[_Row]) -> dict[int, int]:
     """The expected call that each made call stands for, for as many as can be.
 
     Taking the first that fits would let a loose expectation use up a strict one's only call.
@@ -363,7 +363,7 @@ def _matching(fits: list[_Row]) -> dict[int, int]:
     return owners
 
 
-def _in_order(made: list[_Made], fits: list[_Row]) -> Finding:
+def _check_order(made: list[_Made], fits: list[_Row]) -> Finding:
     """Check the order of expected calls that are all known to have been made."""
     last = -1
     for places in (row.places for row in fits):

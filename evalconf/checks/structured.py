@@ -21,7 +21,7 @@ from evalconf.checks.rule import (
     Rule,
     TextRule,
     Verbatim,
-    parsed_json,
+    parse_output_json,
 )
 from evalconf.core.errors import NothingToCheckError
 from evalconf.core.fields import as_text
@@ -62,7 +62,7 @@ class Equals(TextRule, frozen=True):
             return Finding(True, f"is {quoted(output.text)}")
         if not isinstance(value, str):
             try:
-                return self._compare(parsed_json(output.text), value)
+                return self._compare(parse_output_json(output.text), value)
             except MissingPartError:
                 pass
         got, wanted = contrast_texts(self.trimmed(output.text), self.trimmed(as_text(value)))
@@ -182,7 +182,7 @@ class JsonFields(Rule, frozen=True):
         return None if self.verbatim else "fields as written"
 
     def find(self, output: Output, fields: dict[Path, Any]) -> Finding:
-        return self.find_in(parsed_json(output.text), output, fields)
+        return self.find_in(parse_output_json(output.text), output, fields)
 
     def find_in(self, part: Any, output: Output, fields: dict[Path, Any]) -> Finding:
         found = {
@@ -212,7 +212,7 @@ class IsJson(Rule, frozen=True):
 
     def find(self, output: Output, value: Any) -> Finding:
         try:
-            parsed = parsed_json(output.text)
+            parsed = parse_output_json(output.text)
         except MissingPartError as missing:
             return Finding(False, str(missing), missing.span)
         return self.find_in_json(parsed, value)

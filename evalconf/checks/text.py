@@ -17,7 +17,7 @@ from evalconf.core.matching import (
     locate_in_forms,
     plain_form,
     search_pattern,
-    valid_pattern,
+    validate_pattern,
 )
 from evalconf.core.output import Output
 from evalconf.core.text import Span, excerpt, quoted
@@ -117,7 +117,7 @@ class Regex(Contains, frozen=True):
     """Every pattern matches somewhere in the output. Negated, none does."""
 
     parse: ClassVar[Any] = staticmethod(
-        lambda value: [valid_pattern(pattern) for pattern in as_texts(value)]
+        lambda value: [validate_pattern(pattern) for pattern in as_texts(value)]
     )
 
     def meaning(self, literal: Any, *, of_part: bool) -> str | None:
@@ -189,7 +189,7 @@ class MinLength(Rule, frozen=True):
         return Finding(len(output.text) >= limit, words)
 
 
-def _range(value: Any) -> tuple[float, float]:
+def _read_range(value: Any) -> tuple[float, float]:
     if isinstance(value, dict) and value and value.keys() <= {"min", "max"}:
         low, high = value.get("min", 0), value.get("max", "inf")
     elif isinstance(value, list) and len(value) == 2:
@@ -206,7 +206,7 @@ def _range(value: Any) -> tuple[float, float]:
 class WordCount(Rule, frozen=True):
     """The output's number of words lies in a range."""
 
-    parse = _range
+    parse = _read_range
     negate: Negate = False
 
     def find(self, output: Output, bounds: tuple[float, float]) -> Finding:

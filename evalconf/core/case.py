@@ -171,7 +171,7 @@ def with_pictures(text: str, case: Fields) -> str | list[Fields]:
 def gist_of(case: Case, length: int = 60) -> str:
     """The field that holds what was asked, or else the text that looks most like it."""
     inputs = {name: value for name, value in case.inputs.items() if name != "retrieved"}
-    texts = list(_texts(inputs, ""))
+    texts = list(_list_texts(inputs, ""))
     if not texts:
         return excerpt(without_pictures(as_text(inputs)), length) if inputs else ""
     return excerpt(min(texts, key=_unlikeliness)[1], length)
@@ -185,12 +185,12 @@ def _unlikeliness(named: tuple[str, str]) -> tuple[int, int]:
     return len(_ASKED) + is_label, abs(len(text) - _USUAL_LENGTH)
 
 
-def _texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
+def _list_texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, str) and value.strip():
         yield name, without_pictures(value.strip())
     elif isinstance(value, dict) and value.get("role") not in _NOT_ASKING:
         for key, item in value.items():
-            yield from _texts(item, key.lower())
+            yield from _list_texts(item, key.lower())
     elif isinstance(value, list):
         for item in value:
-            yield from _texts(item, name)
+            yield from _list_texts(item, name)

@@ -49,7 +49,7 @@ def shown_text(value: object, number_format: str | None) -> str:
     """A cell's value as its number format shows it."""
     code = number_format or "General"
     if isinstance(value, timedelta):
-        return _duration(round(value.total_seconds()), _sections(code)[0])
+        return _format_duration(round(value.total_seconds()), _sections(code)[0])
     if isinstance(value, datetime | time):
         moment = value if isinstance(value, datetime) else datetime.combine(date.min, value)
         if ".0" not in code and moment.year < date.max.year:
@@ -57,10 +57,10 @@ def shown_text(value: object, number_format: str | None) -> str:
             moment = (moment + timedelta(milliseconds=500)).replace(microsecond=0)
         if _SHOWN_AS_ISO.match(code):
             return stored_text(moment if isinstance(value, datetime) else moment.time(), None)
-        return _moment(moment, _sections(code)[0])
+        return _format_moment(moment, _sections(code)[0])
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
         # A format can hide a value altogether, which must not make it an empty cell.
-        return _formatted_number(value, _sections(code)).strip() or _general(value)
+        return _format_number(value, _sections(code)).strip() or _general(value)
     return stored_text(value, None)
 
 
@@ -88,7 +88,7 @@ def _general(value: float) -> str:
     return stored_text(value if isinstance(value, int) else float(f"{value:.15g}"), None)
 
 
-def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
+def _choose_section(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:
     """The part of a format that applies, and whether it leaves the minus sign to us."""
     tests = [next(filter(None, map(_CONDITION.fullmatch, one)), None) for one in sections[:3]]
     if any(tests):
@@ -101,15 +101,15 @@ def _section_for(value: float, sections: list[list[str]]) -> tuple[list[str], bo
     return numeric[2 if value == 0 and len(numeric) > 2 else 0], True
 
 
-def _formatted_number(value: float, sections: list[list[str]]) -> str:
-    tokens, signed = _section_for(value, sections)
+def _format_number(value: float, sections: list[list[str]]) -> str:
+    tokens, signed = _choose_section(value, sections)
     sign = "-" if signed and value < 0 else ""
     places = [at for at, token in enumerate(tokens) if token in _DIGITS]
     if not places:
         text = _general(abs(value))
         return sign + "".join(text if t.lower() == "general" else _literal(t) for t in tokens)
     if "/" in tokens and "?" in tokens:
-        return sign + _fraction(abs(value), tokens)
+        return sign + _format_fraction(abs(value), tokens)
     number = Decimal(_general(abs(value))).scaleb(2 * tokens.count("%"))
     tail = "".join(tokens[places[-1] + 1 :])
     number = number.scaleb(-3 * (len(tail) - len(tail.lstrip(","))))  # `0,` shows thousands
@@ -141,7 +141,7 @@ def _formatted_number(value: float, sections: list[list[str]]) -> str:
     return (sign if rounded else "") + "".join(parts).strip()
 
 
-def _fraction(value: float, tokens: list[str]) -> str:
+def _format_fraction(value: float, tokens: list[str]) -> str:
     before, _, after = "".join(tokens).partition("/")
     if fixed := re.match(r"[1-9]\d*", after):
         below = int(fixed[0])
@@ -152,7 +152,7 @@ def _fraction(value: float, tokens: list[str]) -> str:
     return f"{whole or ''} {above}/{below}".strip() if above else str(whole)
 
 
-def _duration(seconds: int, tokens: list[str]) -> str:
+def _format_duration(seconds: int, tokens: list[str]) -> str:
     parts = []
     for token in tokens:
         letters = token.strip("[]").lower()
@@ -165,7 +165,7 @@ def _duration(seconds: int, tokens: list[str]) -> str:
     return sign + "".join(parts)
 
 
-def _moment(moment: datetime, tokens: list[str]) -> str:
+def _format_moment(moment: datetime, tokens: list[str]) -> str:
     kinds = [token[0].lower() for token in tokens if token[0].lower() in "ymdhs"]
     twelve = any(token.lower() == "am/pm" for token in tokens)
     hour = (moment.hour - 1) % 12 + 1 if twelve else moment.hour

@@ -120,7 +120,7 @@ def matches(data: Mapping[str, Any], where: Where) -> bool:
 
 def query_path(data: Any, path: str) -> Any:
     """What a JMESPath finds, or None. A path that is clearly a faulty one is an InputError."""
-    if (query := _compiled(path)) is None:
+    if (query := _compile_query(path)) is None:
         return None
     from jmespath.exceptions import JMESPathError, JMESPathTypeError
 
@@ -135,11 +135,11 @@ def query_path(data: Any, path: str) -> Any:
 
 def check_path(path: str) -> None:
     """Refuse a path that can name nothing, before there is any data to try it on."""
-    _compiled(path)
+    _compile_query(path)
 
 
 @lru_cache(maxsize=1024)
-def _compiled(path: str) -> Any:
+def _compile_query(path: str) -> Any:
     if not _SYNTAX.search(path):
         return None
     import jmespath

@@ -8,10 +8,10 @@ from evalconf.core.case import Fields
 from evalconf.core.fields import as_text
 from evalconf.core.message_parts import (
     call_id,
-    fields_of,
     first_of,
     not_understood_error,
     plain_json,
+    read_fields,
 )
 
 _PYDANTIC_ROLES = {
@@ -53,7 +53,7 @@ def as_chat(message: Fields, call_ids: Collection[str]) -> list[Fields]:
 
 
 def _each(items: Any) -> list[Fields]:
-    found = [fields_of(one) for one in items] if isinstance(items, list | tuple) else [None]
+    found = [read_fields(one) for one in items] if isinstance(items, list | tuple) else [None]
     if None in found:
         raise not_understood_error("a list of parts", items)
     return [one for one in found if one is not None]
@@ -66,7 +66,7 @@ def _result(fields: Fields, value: Any, *, is_error: bool) -> Fields:
 
 
 def _from_pydantic_ai(message: Fields) -> Iterator[Fields]:
-    parts = map(_pydantic_part, _each(message["parts"]))
+    parts = map(_convert_pydantic_part, _each(message["parts"]))
     for role, group in groupby(filter(None, parts), lambda one: one["role"]):
         if role == "assistant":  # one reply
             yield {"role": role, "content": [one["content"] for one in group]}
@@ -74,7 +74,7 @@ def _from_pydantic_ai(message: Fields) -> Iterator[Fields]:
             yield from group
 
 
-def _pydantic_part(part: Fields) -> Fields | None:
+def _convert_pydantic_part(part: Fields) -> Fields | None:
     kind, content = str(part.get("part_kind")), part.get("content")
     if kind in ("tool-call", "builtin-tool-call"):
         return {"role": "assistant", "content": part | {"type": "tool_call"}}
@@ -96,7 +96,7 @@ def _pydantic_part(part: Fields) -> Fields | None:
 
 
 def _pydantic_input(item: Any) -> Any:
-    if (fields := fields_of(item)) is None:
+    if (fields := read_fields(item)) is None:
         return item
     kind = str(fields.get("kind"))
     if kind.endswith("-content"):
@@ -120,7 +120,7 @@ def _from_autogen(message: Fields, call_ids: Collection[str]) -> list[Fields]:
         answered = [{"role": "tool", **one} for one in results]
         return [*made, *answered, {"role": "assistant", "content": content}]
     if kind == "CodeExecutionEvent":
-        ran = fields_of(message.get("result")) or {}
+        ran = read_fields(message.get("result")) or {}
         call = {"name": "execute_code", "result": ran.get("output"), "error": ran.get("exit_code")}
         return [{"role": "assistant", "tool_calls": [call]}]
     if kind not in _AUTOGEN_SAID or "source" not in message:
@@ -140,7 +140,7 @@ def _from_llama_index(message: Fields) -> Fields:
     parts = list(map(_llama_index_part, _each(message["blocks"])))
     if message.get("role") not in ("tool", "function"):
         return rest | {"content": parts}
-    extra = fields_of(message.get("additional_kwargs")) or {}
+    extra = read_fields(message.get("additional_kwargs")) or {}
     texts = [one.get("text") or f"[{one['type']}]" for one in parts if one.get("text") != ""]
     return _result(extra, "\n".join(map(str, texts)), is_error=False)
 
@@ -148,7 +148,7 @@ def _from_llama_index(message: Fields) -> Fields:
 def _llama_index_part(block: Fields) -> Fields:
     kind = str(block.get("block_type", block.get("type")))
     if kind == "citation":
-        return _llama_index_part(fields_of(block.get("cited_content")) or {})
+        return _llama_index_part(read_fields(block.get("cited_content")) or {})
     if kind == "citable":
         block = block | {"content": list(map(_llama_index_part, _each(block.get("content"))))}
     return block | {"type": _LLAMA_INDEX_TYPES.get(kind, kind)}
@@ -160,9 +160,9 @@ def _ui_parts(message: Fields) -> list[Any]:
 
 def _ui_call(part: Any) -> Fields | None:
     """A part of the AI SDK's UIMessage that holds a call and its result."""
-    fields = fields_of(part) or {}
+    fields = read_fields(part) or {}
     if (kind := str(fields.get("type"))) == "tool-invocation":  # version 4
-        return fields_of(fields.get("toolInvocation"))
+        return read_fields(fields.get("toolInvocation"))
     if "state" in fields and (kind == "dynamic-tool" or kind.startswith("tool-")):
         return {"toolName": kind.removeprefix("tool-"), **fields}
     return None

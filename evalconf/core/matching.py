@@ -66,26 +66,26 @@ class Form(NamedTuple):
 def text_forms(text: str) -> Iterator[Form]:
     """The forms of a text that differ: as written, with plain characters, and without markup."""
     yield Form(text)
-    yield from _plainer(text)
+    yield from _list_plainer_forms(text)
 
 
 def plain_form(text: str) -> Form:
     """The plainest form of a text."""
-    return (Form(text), *_plainer(text))[-1]
+    return (Form(text), *_list_plainer_forms(text))[-1]
 
 
 def locate_in_forms(text: str, locate: Callable[[str], Span | None]) -> Span | None:
     """Where something is found in any form of the text, as a place in the text as written."""
     if span := locate(text):
         return span
-    for form in _plainer(text):
+    for form in _list_plainer_forms(text):
         if span := locate(form.text):
             return form.written(span)
     return None
 
 
 @lru_cache(maxsize=16)  # each of a case's checks asks for the same text
-def _plainer(text: str) -> tuple[Form, ...]:
+def _list_plainer_forms(text: str) -> tuple[Form, ...]:
     signs = text.encode(errors="ignore").translate(None, _NO_SIGN).decode()
     has_odd = not signs.isascii() and re.search(_SIGN_OF_ODD, signs)
     has_markup = not _MARKS.isdisjoint(signs) or "](" in text or "\n#" in text or text[:1] == "#"
@@ -93,11 +93,11 @@ def _plainer(text: str) -> tuple[Form, ...]:
         return ()
     found = re.finditer(_ODD_CHARACTER, text) if has_odd else ()
     characters = [(*match.span(), _plain_character(match[0])) for match in found]
-    markup = list(_markup(text)) if has_markup else []
+    markup = list(_find_markup(text)) if has_markup else []
     edits = [characters] if characters else []
     if markup:
         edits.append(sorted(characters + markup))
-    return tuple(_edited(text, some) for some in edits)
+    return tuple(_apply_edits(text, some) for some in edits)
 
 
 @lru_cache(maxsize=1024)
@@ -107,7 +107,7 @@ def _plain_character(character: str) -> str:
     return PLAIN_CHARACTERS.get(character) or unicodedata.normalize("NFKC", character)
 
 
-def _markup(text: str) -> Iterator[Replacement]:
+def _find_markup(text: str) -> Iterator[Replacement]:
     opened: dict[str, list[int]] = {}  # by character, the places of the marks that wait for a pair
     last = 0
     for match in re.finditer(_MARKUP, text, re.MULTILINE):
@@ -153,7 +153,7 @@ def _sides(mark: str, before: str, after: str) -> tuple[bool, bool]:
     return not (after.isspace() or is_power), not (before.isspace() or is_power)
 
 
-def _edited(text: str, edits: list[Replacement]) -> Form:
+def _apply_edits(text: str, edits: list[Replacement]) -> Form:
     parts, starts, made, at, length = [], [], [], 0, 0
     for start, end, new in edits:
         if start >= at:  # not within a link's address, which is gone already
@@ -175,7 +175,7 @@ def compile_pattern(pattern: str, ignore_case: bool = False) -> "Pattern[str]":
         raise ValueError(f"'{pattern}' is not a valid regular expression: {error}") from None
 
 
-def valid_pattern(pattern: str) -> str:
+def validate_pattern(pattern: str) -> str:
     """The pattern as it is. A ValueError says why it cannot be used."""
     if "\b" in pattern:
         raise ValueError(

@@ -87,9 +87,9 @@ def read_calls(calls: Any) -> list[Call]:
 
 
 def read_call(call: Any) -> Call:
-    fields = {"name": call} if isinstance(call, str) else fields_of(call) or {}
+    fields = {"name": call} if isinstance(call, str) else read_fields(call) or {}
     for key in _WRAPPERS:
-        if inner := fields_of(fields.get(key)):
+        if inner := read_fields(fields.get(key)):
             fields = fields | {name: value for name, value in inner.items() if value is not None}
     name = first_of(fields, NAME_KEYS)
     # Arguments under a key that is not known would let a forbidden call pass.
@@ -100,12 +100,12 @@ def read_call(call: Any) -> Call:
     if not isinstance(name, str) or not name or unread:
         raise not_understood_error("a tool call", call)
     result = plain_json(first_of(fields, _CALL_RESULT_KEYS))
-    has_failed = is_failure(fields) or is_failure(fields_of(fields.get("tool_output")) or {})
-    step = ToolCall(clean_text(name), _arguments(fields), result, has_failed)
+    has_failed = is_failure(fields) or is_failure(read_fields(fields.get("tool_output")) or {})
+    step = ToolCall(clean_text(name), _read_arguments(fields), result, has_failed)
     return Call(call_id(fields), step, has_run=result is not None)
 
 
-def names_called(value: Any, depth: int = 0) -> Iterator[str]:
+def find_names_called(value: Any, depth: int = 0) -> Iterator[str]:
     """The names of whatever looks like a call, anywhere in a value whose shape is not known."""
     if depth > limits.NESTING:
         return
@@ -117,7 +117,7 @@ def names_called(value: Any, depth: int = 0) -> Iterator[str]:
         value = list(value.values())
     if isinstance(value, list | tuple):
         for inner in value:
-            yield from names_called(inner, depth + 1)
+            yield from find_names_called(inner, depth + 1)
 
 
 def _has_arguments(fields: dict[str, Any]) -> bool:
@@ -136,7 +136,7 @@ def is_failure(fields: dict[str, Any]) -> bool:
     return marked or fields.get("status") in ("error", "failed")
 
 
-def _arguments(fields: dict[str, Any]) -> Any:
+def _read_arguments(fields: dict[str, Any]) -> Any:
     for key in _ARGUMENT_KEYS:
         # Text that is no JSON is a finding, so it is kept.
         arguments = plain_json(parse_if_json(fields.get(key)))
@@ -165,15 +165,15 @@ def read_parts(content: Any) -> Iterator[Part]:
         if isinstance(part, str):
             yield clean_text(part)
         else:
-            yield from _typed_part(part)
+            yield from _read_typed_part(part)
 
 
-def _typed_part(part: Any) -> Iterator[Part]:
-    fields = fields_of(part) or {}
+def _read_typed_part(part: Any) -> Iterator[Part]:
+    fields = read_fields(part) or {}
     kind = fields.get("type")
     if kind is None and (key := next((k for k in _TYPE_BY_KEY if fields.get(k) is not None), "")):
         kind = "thinking" if fields.get("thought") else _TYPE_BY_KEY[key]
-        fields = fields_of(fields[key]) or fields
+        fields = read_fields(fields[key]) or fields
     kind = kind.replace("-", "_") if isinstance(kind, str) else ""
     if kind in _TEXTS:
         text = first_of(fields, ("text", "content", "refusal"))
@@ -183,7 +183,7 @@ def _typed_part(part: Any) -> Iterator[Part]:
     elif kind.endswith(_RESULT_ENDINGS):
         yield read_result(fields)
     elif kind in _CALLS or kind.endswith("_call"):
-        yield read_call(fields) if first_of(fields, NAME_KEYS) else _hosted_call(kind, fields)
+        yield read_call(fields) if first_of(fields, NAME_KEYS) else _read_hosted_call(kind, fields)
     elif kind in _MEDIA:
         yield f"[{_MEDIA[kind]}]"
     elif kind == "search_result":
@@ -192,14 +192,14 @@ def _typed_part(part: Any) -> Iterator[Part]:
         raise not_understood_error("a part of a message", part)
 
 
-def _hosted_call(kind: str, fields: dict[str, Any]) -> Call:
+def _read_hosted_call(kind: str, fields: dict[str, Any]) -> Call:
     """A tool that the provider runs, such as `web_search_call`, is named by its type."""
     if kind in _CALLS or kind.endswith(("tool_call", "function_call")):
         return read_call(fields)
     results = ("results", "outputs", "result")
     others = {"type", "id", "call_id", "status", *results}
     given = {key: value for key, value in fields.items() if key not in others and value is not None}
-    arguments = fields_of(given.get("action")) or given
+    arguments = read_fields(given.get("action")) or given
     name, result = kind.removesuffix("_call"), first_of(fields, results)
     call = read_call(fields | {"name": name, "arguments": arguments, "result": result})
     return call._replace(has_run="call_id" not in fields)
@@ -236,12 +236,12 @@ def read_passages(passages: Any) -> tuple[Passage, ...] | None:
     if passages is None or (isinstance(passages, str) and not passages):
         return None
     listed = passages if isinstance(passages, list | tuple) else [passages]
-    return tuple(_passage(one, number) for number, one in enumerate(listed, 1))
+    return tuple(_read_passage(one, number) for number, one in enumerate(listed, 1))
 
 
-def _passage(one: Any, number: int) -> Passage:
-    fields = {"text": one} if isinstance(one, str) else fields_of(one) or {}
-    fields = fields_of(fields.get("document") or fields.get("node")) or fields
+def _read_passage(one: Any, number: int) -> Passage:
+    fields = {"text": one} if isinstance(one, str) else read_fields(one) or {}
+    fields = read_fields(fields.get("document") or fields.get("node")) or fields
     ref, text = first_of(fields, _REF_KEYS), first_of(fields, TEXT_KEYS)
     # An id alone is a passage, but beside other keys it may hide the text.
     is_ref_alone = ref is not None and fields.keys() <= {*_REF_KEYS, "score"}
@@ -249,7 +249,7 @@ def _passage(one: Any, number: int) -> Passage:
         held = safe_message(ascii(one))
         raise UndecidedError(f"retrieved must be a list of {{ref, text}}, but holds {held:.80}")
     if ref is None:
-        ref = first_of(fields_of(fields.get("metadata")) or {}, _REF_KEYS)
+        ref = first_of(read_fields(fields.get("metadata")) or {}, _REF_KEYS)
     ref, text = f"passage-{number}" if ref is None else ref, "" if text is None else text
     return Passage(as_text(plain_json(ref)), as_text(plain_json(text)))
 
@@ -274,7 +274,7 @@ def not_understood_error(what: str, value: Any) -> UndecidedError:
     return UndecidedError(f"{what} has a shape that is not understood: {shown}")
 
 
-def fields_of(value: Any) -> dict[str, Any] | None:
+def read_fields(value: Any) -> dict[str, Any] | None:
     """The fields of a mapping, an SDK's object or LangChain's serialised form, or else None."""
     if isinstance(value, dict):
         is_serialised = "lc" in value and isinstance(value.get("kwargs"), dict)
@@ -340,6 +340,6 @@ def plain_json(value: Any, depth: int = 0) -> Any:
 def _unpacked(value: Any) -> Any:
     if isinstance(value, int | float):  # a subclass, as numpy has them
         return float(value) if isinstance(value, float) else int(value)
-    if (fields := fields_of(value)) is None:
+    if (fields := read_fields(value)) is None:
         raise TypeError
     return fields

@@ -16,14 +16,14 @@ from evalconf.core.message_parts import (
     Part,
     ToolResult,
     clean_text,
-    fields_of,
+    find_names_called,
     first_of,
-    names_called,
     not_understood_error,
     parse_if_json,
     plain_json,
     read_call,
     read_calls,
+    read_fields,
     read_parts,
     read_result,
 )
@@ -72,23 +72,23 @@ class Conversation:
         messages = parse_if_json(messages)
         if isinstance(messages, str):
             raise UndecidedError("messages must be a list of {role, content}, but is a text")
-        for number, message in enumerate(_each_message(messages, 0), 1):
+        for number, message in enumerate(_walk_messages(messages, 0), 1):
             try:
-                fields = fields_of(message)
+                fields = read_fields(message)
                 for one in as_chat(fields, self.call_ids.values()) if fields else [message]:
                     self._add_message(one)
             except UndecidedError as error:
                 raise UndecidedError(f"message {number}: {error}") from None
 
     def _add_message(self, message: Any) -> None:
-        fields = fields_of(message) or {}
+        fields = read_fields(message) or {}
         role = _role(fields)
         if role is None and "type" in fields:  # an item of OpenAI's responses, such as a call
             self._add_parts("assistant", read_parts(fields))
         elif fields.get("kind") in ("message", "tool", "retrieval"):
             self.steps.append(_own_step(fields))
         elif role == "tool":
-            self._add_parts(role, _results(fields))
+            self._add_parts(role, _read_results(fields))
         elif role not in _ROLES and any(c.name == fields.get("role") for c in self._turn.values()):
             # Some logs give a result its tool's name for a role.
             self._add_result(
@@ -97,7 +97,7 @@ class Conversation:
         elif role is None or not (fields.keys() & _KNOWN_KEYS or len(fields) == 1):
             raise not_understood_error("it", message)
         else:
-            parts = list(_parts(fields))
+            parts = list(_read_message_parts(fields))
             if role == "assistant":
                 self._end_turn()
             if role not in ("user", "system"):
@@ -163,13 +163,13 @@ class Conversation:
         return self._overdue.pop(result.id or "", None) if at is None else (at, self._turn.pop(at))
 
 
-def _each_message(value: Any, depth: int) -> Iterator[Any]:
+def _walk_messages(value: Any, depth: int) -> Iterator[Any]:
     """Also from a whole response, a list of lists, and LangChain's pairs of role and text."""
     if depth > limits.NESTING:
         raise UndecidedError(f"messages are nested deeper than the limit of {limits.NESTING}")
-    if (fields := fields_of(value)) is not None:
-        inner = None if "role" in fields else _inner_messages(fields)
-        yield from [fields] if inner is None else _each_message(inner, depth + 1)
+    if (fields := read_fields(value)) is not None:
+        inner = None if "role" in fields else _find_inner_messages(fields)
+        yield from [fields] if inner is None else _walk_messages(inner, depth + 1)
     elif not isinstance(value, list | tuple):
         if value is not None or depth > 0:
             yield value
@@ -177,21 +177,21 @@ def _each_message(value: Any, depth: int) -> Iterator[Any]:
         yield {"role": value[0], "content": value[1]}
     else:
         for item in value:
-            yield from _each_message(item, depth + 1)
+            yield from _walk_messages(item, depth + 1)
 
 
-def _inner_messages(fields: dict[str, Any]) -> Any:
+def _find_inner_messages(fields: dict[str, Any]) -> Any:
     if isinstance(choices := first_of(fields, ("choices", "candidates")), list):
         return choices[:1]
     if fields.get("object") == "response":
         return fields.get("output") or []
-    if "type" in fields and (data := fields_of(fields.get("data"))) and "content" in data:
+    if "type" in fields and (data := read_fields(fields.get("data"))) and "content" in data:
         return {"type": fields["type"], **data}
-    if "parts" in (content := fields_of(fields.get("content")) or {}):
+    if "parts" in (content := read_fields(fields.get("content")) or {}):
         return content
     if "stop_reason" in fields and "messages" in fields:  # AutoGen's TaskResult
         return fields["messages"]
-    return fields_of(fields.get("message"))
+    return read_fields(fields.get("message"))
 
 
 def _role(fields: dict[str, Any]) -> str | None:
@@ -202,8 +202,8 @@ def _role(fields: dict[str, Any]) -> str | None:
     return None
 
 
-def _parts(fields: dict[str, Any]) -> Iterator[Part]:
-    extra = fields_of(fields.get("additional_kwargs")) or {}
+def _read_message_parts(fields: dict[str, Any]) -> Iterator[Part]:
+    extra = read_fields(fields.get("additional_kwargs")) or {}
     listed = _listed_calls(fields) or _listed_calls(extra)
     ids = {call.id for call in listed if call.id}
     content = first_of(fields, _CONTENT_KEYS) or fields.get("refusal") or extra.get("refusal")
@@ -217,11 +217,11 @@ def _parts(fields: dict[str, Any]) -> Iterator[Part]:
 def _refuse_other_calls(fields: dict[str, Any], parts: list[Part]) -> None:
     """A call under a key that is not read would get past a ban."""
     read = {part.step.name for part in parts if isinstance(part, Call)}
-    for key, value in (fields | (fields_of(fields.get("additional_kwargs")) or {})).items():
+    for key, value in (fields | (read_fields(fields.get("additional_kwargs")) or {})).items():
         if not value or key in (*_CALL_KEYS, "function_call", "additional_kwargs", *_OFFERS_TOOLS):
             continue
         is_list_of_calls = isinstance(value, list | tuple) and _MAY_LIST_CALLS.search(str(key))
-        if (is_list_of_calls and not read) or not read.issuperset(names_called(value)):
+        if (is_list_of_calls and not read) or not read.issuperset(find_names_called(value)):
             raise not_understood_error(
                 f"its '{clean_text(str(key))}', which may hold tool calls,", value
             )
@@ -233,7 +233,7 @@ def _listed_calls(fields: dict[str, Any]) -> list[Call]:
     return calls or ([read_call(single)] if single else [])
 
 
-def _results(fields: dict[str, Any]) -> Iterable[Part]:
+def _read_results(fields: dict[str, Any]) -> Iterable[Part]:
     """A tool's message is one result, or holds several as its parts."""
     content = first_of(fields, ("parts", "content"))
     if isinstance(content, list) and "tool_call_id" not in fields:
@@ -256,7 +256,7 @@ def _own_step(fields: dict[str, Any]) -> Step:
     return step
 
 
-def chat_messages(steps: Iterable[Step]) -> list[dict[str, Any]]:
+def write_chat_messages(steps: Iterable[Step]) -> list[dict[str, Any]]:
     """Write steps as the messages of OpenAI's chat API.
 
     Each call is followed by its result, as the API demands, and a retrieval has no message. Ids are

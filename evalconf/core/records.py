@@ -72,7 +72,7 @@ def from_literal(cell: str) -> Any:
     source = re.sub(_TOKEN, lambda token: token[1] + ("," if token[2] else ""), cell)
     try:
         with warnings.catch_warnings(action="ignore"):  # of an escape such as \d
-            value = _value(ast.parse(source, mode="eval").body)
+            value = _read_literal(ast.parse(source, mode="eval").body)
         value = compose_accents(orjson.loads(orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS)))
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
         return cell
@@ -92,14 +92,17 @@ def _check_depth(cell: str) -> None:
                 raise TooDeepError
 
 
-def _value(node: ast.expr | None) -> Any:
+def _read_literal(node: ast.expr | None) -> Any:
     match node:
         case ast.List(items) | ast.Tuple(items) | ast.Set(items):
-            return [_value(item) for item in items]
+            return [_read_literal(item) for item in items]
         case ast.Dict(keys, values):
-            return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
+            return {
+                _read_literal(key): _read_literal(value)
+                for key, value in zip(keys, values, strict=True)
+            }
         case ast.Call(ast.Name("array") | ast.Attribute(ast.Name("np")), [argument]):
-            return _value(argument)  # array([…], dtype=object), or np.float64(0.5)
+            return _read_literal(argument)  # array([…], dtype=object), or np.float64(0.5)
         case ast.Name(word) if word in _WORDS:
             return _WORDS[word]
         case ast.Constant() | ast.UnaryOp():
@@ -162,7 +165,7 @@ def read_records(
     names = _Names([*required, *known])
     suffix = path.suffix.lower()
     if suffix in TABLE_SUFFIXES:
-        records = _table_records(path, names, _Cells(literals, structured, unformatted))
+        records = _read_table_records(path, names, _Cells(literals, structured, unformatted))
     elif suffix in SUFFIXES:
         values = _values(path, suffix, rows_field)
         records = (names.applied(value, path, line) for line, value in values)
@@ -230,12 +233,12 @@ class _Names:
 
 def _values(path: Path, suffix: str, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
     if suffix == ".json" and not has_json_lines(path):
-        return _json_values(path, rows_field)
+        return _read_json_values(path, rows_field)
     if suffix in (".json", ".jsonl", ".ndjson"):
         return _line_values(path)
     if suffix == ".parquet":
-        return parquet_rows(path)
-    return _yaml_values(path, rows_field)
+        return read_parquet_rows(path)
+    return _read_yaml_values(path, rows_field)
 
 
 def has_json_lines(path: Path) -> bool:
@@ -255,7 +258,7 @@ def _line_values(path: Path) -> Iterator[tuple[int, Any]]:
             yield line, parse_json(text, path, line)
 
 
-def _json_values(path: Path, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
+def _read_json_values(path: Path, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
     text = read_text(path)
     value = parse_json(text, path) if text.strip() else []
     start = 0
@@ -268,7 +271,7 @@ def _json_values(path: Path, rows_field: RowsField) -> Iterator[tuple[int, Any]]
         yield _WHOLE_FILE, value
 
 
-def _yaml_values(path: Path, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
+def _read_yaml_values(path: Path, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
     from evalconf.core.yaml_files import read_yaml
 
     file = read_yaml(path, _is_name)
@@ -300,7 +303,7 @@ def list_start(text: str, field: str) -> int:
     return len(text)
 
 
-def item_starts(text: str, start: int = 0) -> Iterator[int]:
+def find_item_starts(text: str, start: int = 0) -> Iterator[int]:
     """Where each object of the JSON array at `start` begins."""
     depth = 0
     for token in _JSON_TOKEN.finditer(text, start):
@@ -314,7 +317,7 @@ def item_starts(text: str, start: int = 0) -> Iterator[int]:
 
 def _item_lines(text: str, start: int) -> Iterator[int]:
     line, counted = 1, 0
-    for at in item_starts(text, start):
+    for at in find_item_starts(text, start):
         line += text.count("\n", counted, at)
         counted = at
         yield line
@@ -332,7 +335,7 @@ class _Cells(NamedTuple):
         return from_json if holds_json else None
 
 
-def _table_records(path: Path, names: _Names, wanted: _Cells) -> Iterator[Record]:
+def _read_table_records(path: Path, names: _Names, wanted: _Cells) -> Iterator[Record]:
     from evalconf.core.tables import read_table
 
     rows = read_table(path, names.is_known)
@@ -373,7 +376,7 @@ def read_choice(record: Record, field: str, valid: Collection[str]) -> str:
     return value
 
 
-def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
+def read_parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
     """Each row with its number, from 1."""
     with guard_read(path, limits.STREAMED_FILE_BYTES):
         try:
@@ -383,7 +386,7 @@ def parquet_rows(path: Path) -> Iterator[tuple[int, Any]]:
             raise missing_extra(f"reading {shown_path(path)}", "parquet") from None
         try:
             with ParquetFile(path) as file:
-                yield from _rows(file, path)
+                yield from _read_rows(file, path)
         except (pyarrow.ArrowException, ValueError, KeyError, OverflowError) as error:
             raise InputError(
                 f"{shown_path(path)}: not a readable Parquet file ({str(error).strip()})",
@@ -411,7 +414,7 @@ def _with_files(value: Any) -> Any:
     return {key: _with_files(inner) for key, inner in value.items()}
 
 
-def _rows(file: Any, path: Path) -> Iterator[tuple[int, Any]]:
+def _read_rows(file: Any, path: Path) -> Iterator[tuple[int, Any]]:
     # pandas adds its row numbers under this name.
     columns = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
     number = unpacked = 0

@@ -121,7 +121,7 @@ class Redactor:
 
     def keeping(self, earlier: Any) -> "Redactor":
         """One that also replaces the kinds that were replaced in an earlier copy."""
-        return Redactor(self.kinds | set(_kinds_replaced(as_text(earlier))))
+        return Redactor(self.kinds | set(_list_kinds_replaced(as_text(earlier))))
 
     @cached_property
     def without_keys(self) -> Edit:
@@ -150,7 +150,9 @@ class Redactor:
         if len(text) >= 8:
             text = self.without_keys(text)
         if ("@" in text or "%40" in text) and "email" in self.kinds:
-            text = _near(text, _DOMAIN, _LOCAL_PART, 0, lambda part: _replaced(part, [_EMAILS]))
+            text = _near(
+                text, _DOMAIN, _LOCAL_PART, 0, lambda part: _replace_found(part, [_EMAILS])
+            )
         if _ZERO not in shape:
             return text
         joined = shape.translate(None, _IN_PHONES)
@@ -158,7 +160,7 @@ class Redactor:
             return text
         phones = _PHONES if is_phone or not is_id else _PHONES_IN_IDS
         finders = [finder for finder in (_IBANS, _CARDS, phones) if finder[0] in self.kinds]
-        return _near(text, _NUMBER, _MARGIN, _MARGIN, lambda part: _replaced(part, finders))
+        return _near(text, _NUMBER, _MARGIN, _MARGIN, lambda part: _replace_found(part, finders))
 
 
 @lru_cache(maxsize=4096)
@@ -178,7 +180,7 @@ def _near(text: str, anchor: re.Pattern[str], before: int, after: int, edit: Edi
     return "".join([*parts, text[done:]])
 
 
-def _replaced(text: str, finders: Sequence[_Finder]) -> str:
+def _replace_found(text: str, finders: Sequence[_Finder]) -> str:
     """Each finder sees what those before it left, since an IBAN's digits resemble a phone's."""
     if not finders:
         return text
@@ -187,12 +189,12 @@ def _replaced(text: str, finders: Sequence[_Finder]) -> str:
     while found := pattern.search(text, at):
         at = found.start() + 1
         if (new := stand_in(found[0])) is not None:
-            parts += [_replaced(text[done : found.start()], others), new]
+            parts += [_replace_found(text[done : found.start()], others), new]
             done = at = found.end()
-    return "".join([*parts, _replaced(text[done:], others)])
+    return "".join([*parts, _replace_found(text[done:], others)])
 
 
-def _kinds_replaced(text: str) -> Iterator[str]:
+def _list_kinds_replaced(text: str) -> Iterator[str]:
     text = text.replace("\\n", " ")
     # Version 0.2 wrote a kind's name in brackets.
     yield from (kind for kind in KINDS if f"[{kind}]" in text)

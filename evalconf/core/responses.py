@@ -8,9 +8,9 @@ from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_text
 from evalconf.core.message_parts import (
     clean_text,
-    fields_of,
     parse_if_json,
     plain_json,
+    read_fields,
     read_passages,
     read_tool_calls,
 )
@@ -98,11 +98,11 @@ def may_be_messages(value: Any) -> bool:
     """Whether a value could be messages. A count or a list of texts is not, whatever its name."""
     value = parse_if_json(value)
     return isinstance(value, list | tuple) and any(
-        isinstance(one, list | tuple) or fields_of(one) for one in value
+        isinstance(one, list | tuple) or read_fields(one) for one in value
     )
 
 
-def logged_output(output: Any, fields: Mapping[str, Any]) -> Output:
+def read_logged_output(output: Any, fields: Mapping[str, Any]) -> Output:
     """Make an output of a logged text, with the steps that its record holds."""
     if "steps" in fields and (lost := fields.get("unread")):  # a forbidden call may be among it
         raise UndecidedError(f"some of the trace could not be read: {as_text(lost)}")
@@ -136,26 +136,26 @@ def logged_case(
     name: str, text: str, fields: Mapping[str, Any], graders: tuple[str, ...] = ()
 ) -> tuple[Case, Output]:
     """A trace or a judge's draft, as the case and the output that graders are given."""
-    return Case.of(name, fields, graders), logged_output(text, fields)
+    return Case.of(name, fields, graders), read_logged_output(text, fields)
 
 
 def data_of(reply: Any, known: Collection[str]) -> dict[str, Any]:
     """A reply's other keys. What JSON cannot hold is described, since no check may need it."""
     if not isinstance(reply, dict):
         return {}
-    return {_name(key): _kept(value) for key, value in reply.items() if key not in known}
+    return {_name(key): _make_storable(value) for key, value in reply.items() if key not in known}
 
 
 def _name(key: Any) -> str:
     return storable(key) if isinstance(key, str) else describe_value(key)
 
 
-def _kept(value: Any, depth: int = 1) -> Any:
+def _make_storable(value: Any, depth: int = 1) -> Any:
     try:
         return plain_json(value, depth)
     except UndecidedError:
         if depth < _LEVELS_SEARCHED and isinstance(value, dict):
-            return {_name(key): _kept(item, depth + 1) for key, item in value.items()}
+            return {_name(key): _make_storable(item, depth + 1) for key, item in value.items()}
         if depth < _LEVELS_SEARCHED and isinstance(value, list | tuple):
-            return [_kept(item, depth + 1) for item in value]
+            return [_make_storable(item, depth + 1) for item in value]
         return describe_value(value)

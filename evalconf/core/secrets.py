@@ -94,7 +94,7 @@ def secret_hider() -> Edit:
 
     Those are graded, so it leaves what may be an ordinary word.
     """
-    return _hider(frozenset(_known().items()))
+    return _make_hider(frozenset(_known().items()))
 
 
 def with_texts(value: _Value, edit: Edit) -> _Value:
@@ -119,7 +119,7 @@ def safe_message(text: str, passwords: Iterable[str] = ()) -> str:
     Call it before the message is cut short: half a key is no longer recognised.
     """
     keys = {*_known(), *(k for k in (*passwords, *filterfalse(str.isalpha, _sent)) if len(k) >= 5)}
-    return re.sub(_URL_SECRETS, "", _hider(frozenset((key, _HIDDEN) for key in keys))(text))
+    return re.sub(_URL_SECRETS, "", _make_hider(frozenset((key, _HIDDEN) for key in keys))(text))
 
 
 def secret_replacer(stand_in: Edit = lambda _: _HIDDEN) -> Edit:
@@ -127,7 +127,7 @@ def secret_replacer(stand_in: Edit = lambda _: _HIDDEN) -> Edit:
 
     It is for a text that others get.
     """
-    known = _hider(frozenset((key, stand_in(key)) for key in _known()))
+    known = _make_hider(frozenset((key, stand_in(key)) for key in _known()))
 
     def named(match: re.Match[str]) -> str:
         value = match["quoted"] or match["bare"]
@@ -204,7 +204,7 @@ def _is_no_word(key: str) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _hider(secrets: frozenset[tuple[str, str]]) -> Edit:
+def _make_hider(secrets: frozenset[tuple[str, str]]) -> Edit:
     """Each secret comes with what replaces it."""
     if not secrets:
         return str

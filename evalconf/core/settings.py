@@ -158,7 +158,7 @@ class ModelEntry(NamedTuple):
     place: str
 
 
-def language_code(text: str) -> str:
+def parse_language(text: str) -> str:
     """`de` for `de`, `DE`, `de-AT` or `German`. A code without a stemmer is a language too."""
     name = text.strip().lower()
     if name in _CODES:

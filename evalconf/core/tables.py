@@ -82,7 +82,7 @@ def find_header(top: list[TableRow], is_known: IsKnown) -> int:
     return best if known[best] and (best <= first_full or known[best] > 1) else first_full
 
 
-def header_fit(rows: Iterator[TableRow], is_known: IsKnown) -> tuple[int, bool, int]:
+def rate_header(rows: Iterator[TableRow], is_known: IsKnown) -> tuple[int, bool, int]:
     """How well a way of reading a file explains its first rows."""
     top = [row for row in islice(rows, HEADER_WITHIN_ROWS) if any(row.cells)]
     if not top:
@@ -185,9 +185,9 @@ def read_table(path: Path, is_known: IsKnown, *, raw: bool = False) -> Iterator[
     `raw` keeps rows of units and totals, and ignores a workbook's formats and merged cells.
     """
     if path.suffix.lower() == ".xlsx":
-        rows = sheet_rows(path, is_known, raw=raw)
+        rows = read_sheet_rows(path, is_known, raw=raw)
     else:
-        rows = filter(_has_content, _csv_rows(path, is_known))
+        rows = filter(_has_content, _read_csv_rows(path, is_known))
     if top := list(islice(rows, HEADER_WITHIN_ROWS)):
         start = find_header(top, is_known)
         yield top[start]
@@ -206,7 +206,9 @@ def separator_of(path: Path, is_known: IsKnown) -> str:
     csv.field_size_limit(limits.LINE_CHARACTERS)
     sample = list(islice(_lines(path), 200))
     order = "\t" + _SEPARATORS if path.suffix.lower() == ".tsv" else _SEPARATORS
-    return max(order, key=lambda one: header_fit(_split(sample, one, path, strict=False), is_known))
+    return max(
+        order, key=lambda one: rate_header(_split(sample, one, path, strict=False), is_known)
+    )
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -215,7 +217,7 @@ def _lines(path: Path) -> Iterator[str]:
     return chain(["\n" if _EXCEL_SEPARATOR_HINT.fullmatch(first) else first], lines)
 
 
-def _csv_rows(path: Path, is_known: IsKnown) -> Iterator[TableRow]:
+def _read_csv_rows(path: Path, is_known: IsKnown) -> Iterator[TableRow]:
     separator = separator_of(path, is_known)
     rows = _split(_lines(path), separator, path, strict=True)
     if separator == "\t" and _quotes_are_text(path):
@@ -270,7 +272,7 @@ class _Merge(NamedTuple):
     bottom: int
 
 
-def sheet_rows(path: Path, is_known: IsKnown, *, raw: bool) -> Iterator[TableRow]:
+def read_sheet_rows(path: Path, is_known: IsKnown, *, raw: bool) -> Iterator[TableRow]:
     """The rows that are not empty, of the workbook's one sheet that holds a table."""
     with guard_read(path), path.open("rb") as file:
         try:
@@ -278,7 +280,7 @@ def sheet_rows(path: Path, is_known: IsKnown, *, raw: bool) -> Iterator[TableRow
             with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
                 book = load_workbook(file, read_only=True, data_only=True)
             sheet = _pick_sheet(book, path, is_known)
-            rows = _rows(sheet, raw=raw)
+            rows = _read_rows(sheet, raw=raw)
             yield from rows if raw else _as_seen(rows, _Layout(sheet, path), path, is_known)
         except _DAMAGE as error:
             raise InputError(
@@ -286,7 +288,7 @@ def sheet_rows(path: Path, is_known: IsKnown, *, raw: bool) -> Iterator[TableRow
             ) from None
 
 
-def _rows(sheet: Any, *, raw: bool) -> Iterator[TableRow]:
+def _read_rows(sheet: Any, *, raw: bool) -> Iterator[TableRow]:
     sheet.reset_dimensions()  # some programs write a wrong size
     for line, cells in enumerate(sheet.iter_rows(), 1):
         if line > _MOST_ROWS:
@@ -301,7 +303,9 @@ def _rows(sheet: Any, *, raw: bool) -> Iterator[TableRow]:
 
 
 def _pick_sheet(book: Any, path: Path, is_known: IsKnown) -> Any:
-    fits = {sheet.title: header_fit(_rows(sheet, raw=True), is_known) for sheet in book.worksheets}
+    fits = {
+        sheet.title: rate_header(_read_rows(sheet, raw=True), is_known) for sheet in book.worksheets
+    }
     visible = [title for title in fits if book[title].sheet_state == "visible"] or list(fits)
     best = max(visible, key=fits.__getitem__)
     if len(rivals := [title for title in visible if fits[title][0] == fits[best][0] > 0]) > 1:

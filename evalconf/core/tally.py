@@ -114,7 +114,7 @@ class ClusterTally(Struct):
     def add(self, result: Result, key: str | None = None) -> None:
         key = key or cluster_key(result.case, self.path)
         self.cases[key] = self.cases.get(key, 0) + 1
-        for name, value in _figures(result):
+        for name, value in _list_figures(result):
             self._add(name, key, value, 1)
 
     def include(self, other: "ClusterTally") -> None:
@@ -130,7 +130,7 @@ class ClusterTally(Struct):
         sums[key] = had[0] + total, had[1] + n
 
 
-def _figures(result: Result) -> Iterator[tuple[str, float]]:
+def _list_figures(result: Result) -> Iterator[tuple[str, float]]:
     if result.outcome in _PASSED:
         yield figure_name("rate", ""), _PASSED[result.outcome]
     for name, grade in result.grades.items():

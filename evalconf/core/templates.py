@@ -75,7 +75,7 @@ def _null_as_json(value: Any) -> None:
 
 
 @cache
-def _environment() -> "Environment":
+def _make_environment() -> "Environment":
     from jinja2 import StrictUndefined
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -116,12 +116,12 @@ class Template:
         self.place = place
         loads_a_file = (nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)
         try:
-            tree = _environment().parse(source)
+            tree = _make_environment().parse(source)
             if other := next(filter(None, map(tree.find, loads_a_file)), None):
                 cause = "a template cannot load another file, which the lock would not pin"
                 raise TemplateSyntaxError(cause, other.lineno)
             self._tree = tree
-            self._compiled = _environment().from_string(tree)
+            self._compiled = _make_environment().from_string(tree)
         except TemplateSyntaxError as error:
             line = f":{error.lineno}" if is_file else ""
             raise InputError(f"{place}{line}: not a valid template: {error.message}") from None
@@ -153,7 +153,7 @@ class Template:
         return text
 
 
-def case_template(source: str, place: str, *, is_file: bool = False) -> Template:
+def compile_case_template(source: str, place: str, *, is_file: bool = False) -> Template:
     """A template whose text the thing under test is sent. It may not use the answer."""
     template = Template(source, place, is_file=is_file)
     for name in ANSWERS:
@@ -165,15 +165,15 @@ def case_template(source: str, place: str, *, is_file: bool = False) -> Template
     return template
 
 
-def filler(value: Any, of_text: Callable[[str], Fill]) -> Fill:
+def make_filler(value: Any, of_text: Callable[[str], Fill]) -> Fill:
     """A function that fills in a structure whose texts are templates.
 
     Each is filled in alone, so that none can break the structure.
     """
     if isinstance(value, dict):
-        by_key = {key: filler(one, of_text) for key, one in value.items()}
+        by_key = {key: make_filler(one, of_text) for key, one in value.items()}
         return lambda case: {key: fill(case) for key, fill in by_key.items()}
     if isinstance(value, list):
-        items = [filler(one, of_text) for one in value]
+        items = [make_filler(one, of_text) for one in value]
         return lambda case: [fill(case) for fill in items]
     return of_text(value) if isinstance(value, str) else lambda _: value

@@ -30,7 +30,7 @@ def has_conversation(steps: Sequence[Step]) -> bool:
     return any(not isinstance(step, Retrieval) for step in steps)
 
 
-def shown_inputs(fields: Fields, output: Output | None) -> Fields:
+def abridge_inputs(fields: Fields, output: Output | None) -> Fields:
     """A case's fields, with a few words for each picture and for the conversation that is drawn."""
     steps = output.steps if output and has_conversation(output.steps) else None
 
@@ -64,7 +64,7 @@ def value_text(value: Any) -> str:
     return orjson.dumps(value).decode()
 
 
-def transcript_entries(
+def list_step_entries(
     steps: Sequence[Step], grades: Mapping[str, Grade] | None = None
 ) -> list[StepEntry]:
     """Each step in words, with the reasons of the graders that failed on it."""
@@ -73,12 +73,14 @@ def transcript_entries(
         if grade.outcome == "fail" and grade.step is not None:
             objections[grade.step] = (*objections.get(grade.step, ()), f"{name}: {grade.reason}")
     return [
-        _entry(at + 1, step)._replace(objections=objections.get(at, ()), figures=_figures(step))
+        _describe_step(at + 1, step)._replace(
+            objections=objections.get(at, ()), figures=_describe_call(step)
+        )
         for at, step in enumerate(steps)
     ]
 
 
-def _figures(step: Step) -> str:
+def _describe_call(step: Step) -> str:
     if isinstance(step, Retrieval) or not (call := step.call):
         return ""
     parts = [call.model]
@@ -91,7 +93,7 @@ def _figures(step: Step) -> str:
     return " · ".join(parts)
 
 
-def _entry(number: int, step: Step) -> StepEntry:
+def _describe_step(number: int, step: Step) -> StepEntry:
     if isinstance(step, ToolCall):
         result = step.result if isinstance(step.result, str) else value_text(step.result)
         detail = "" if step.result is None else result or '""'
@@ -108,7 +110,7 @@ def _entry(number: int, step: Step) -> StepEntry:
     return StepEntry(number, step.role, step.text)
 
 
-def transcript_lines(shown: Sequence[StepEntry], *, folded: bool = True) -> Iterator[list[Phrase]]:
+def lay_out_steps(shown: Sequence[StepEntry], *, folded: bool = True) -> Iterator[list[Phrase]]:
     """The entries as lines for a terminal.
 
     Each line's first piece is its margin, so that wrapped text can hang from it.
@@ -117,12 +119,12 @@ def transcript_lines(shown: Sequence[StepEntry], *, folded: bool = True) -> Iter
         tone: Tone = "objection" if entry.objections else _TONES.get(entry.who, "muted")
         number = f"✗{entry.number}" if entry.objections else str(entry.number)
         margin = Phrase(f"{number:>3} {entry.who}"[: MARGIN - 1].ljust(MARGIN), tone)
-        for line in list(_body(entry, folded)) or [[]]:
+        for line in list(_lay_out_body(entry, folded)) or [[]]:
             yield [margin, *line]
             margin = Phrase(" " * MARGIN)
 
 
-def _body(entry: StepEntry, folded: bool) -> Iterator[list[Phrase]]:
+def _lay_out_body(entry: StepEntry, folded: bool) -> Iterator[list[Phrase]]:
     tone: Tone = "accent" if entry.who == "call" else "plain"
     yield from ([Phrase(text, tone)] for text in entry.text.splitlines() if text.strip())
     lead = "→ " if entry.text and entry.detail else ""
@@ -148,8 +150,8 @@ def transcript(steps: Sequence[Step]) -> str:
 
     Only a step's first line is not indented, so none can be forged.
     """
-    entries = [_entry(number, step) for number, step in enumerate(steps, 1)]
-    drawn = transcript_lines(entries, folded=False)
+    entries = [_describe_step(number, step) for number, step in enumerate(steps, 1)]
+    drawn = lay_out_steps(entries, folded=False)
     return "\n".join(
         (f"{margin.text.strip()}: " if margin.text.strip() else "    ") + join_phrases(rest)
         for margin, *rest in drawn
@@ -194,6 +196,6 @@ def find_divergence(old_result: Result, new_result: Result) -> Divergence | None
         for steps in (before, after)
     )
     for old, new in zip_longest(*paths):
-        if not (old and new and _entry(0, old[1]) == _entry(0, new[1])):
-            return Divergence(old and _entry(*old), new and _entry(*new))
+        if not (old and new and _describe_step(0, old[1]) == _describe_step(0, new[1])):
+            return Divergence(old and _describe_step(*old), new and _describe_step(*new))
     return None

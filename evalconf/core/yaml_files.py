@@ -151,7 +151,7 @@ class _Builder:
         assert isinstance(node, ScalarNode)
         self._refuse_no_break_space(node)
         self.file.spans[keys] = (node.start_mark.index, node.end_mark.index)
-        value = _scalar(node)
+        value = _read_scalar(node)
         if self.is_name and keys and node.value and not isinstance(value, str):
             return node.value if self.is_name(tuple(k for k in keys if k != "<<")) else value
         return value
@@ -184,7 +184,7 @@ class _Builder:
         return own
 
 
-def _scalar(node: ScalarNode) -> Any:
+def _read_scalar(node: ScalarNode) -> Any:
     text: str = node.value
     if node.style or str(node.tag).endswith(":str"):
         # Escapes such as "\ud83d\ude00" arrive as two halves of one character.

@@ -15,7 +15,7 @@ from docx.oxml.parser import OxmlElement, parse_xml
 from lxml import etree
 
 from evalconf.documents.html import read_converted
-from evalconf.documents.office import drawing_text, open_package
+from evalconf.documents.office import open_package, read_drawing_text
 from evalconf.documents.outline import Anchors, Outline, numeral
 
 _IGNORED = re.compile(r"unrecognised element was ignored: (.*)|(w:sym) element")
@@ -310,7 +310,7 @@ def _simplify(root: Element, part: Part, styles: _Styles, outline: Outline) -> N
     for run in _find_elements(root, ".//w:r"):
         _settle_formatting(run, styles)
     for formula in _find_elements(root, ".//m:oMathPara | .//m:oMath[not(ancestor::m:oMathPara)]"):
-        _replace_element(formula, _new_element("w:r", _new_text(_formula(formula))))
+        _replace_element(formula, _new_element("w:r", _new_text(_read_formula(formula))))
     for drawing in reversed(_find_elements(root, ".//w:drawing | .//w:pict | .//w:object")):
         _unpack(drawing, part, outline)
     for row in _find_elements(root, ".//w:tr[w:trPr/w:gridBefore]"):
@@ -343,11 +343,11 @@ def _settle_formatting(run: Element, styles: _Styles) -> None:
     run.insert(0, kept)
 
 
-def _formula(element: Element) -> str:
+def _read_formula(element: Element) -> str:
     name = element.tag.rpartition("}")[2]
     if name == "t":
         return str(element.text or "")
-    parts = [_formula(child) for child in element if not child.tag.endswith("Pr")]
+    parts = [_read_formula(child) for child in element if not child.tag.endswith("Pr")]
     if name in _SIGNS:
         return _SIGNS[name].join(part if part.isalnum() else f"({part})" for part in parts)
     if name in ("d", "rad", "nary"):
@@ -365,7 +365,7 @@ def _unpack(drawing: Element, part: Part, outline: Outline) -> None:
     blocks = _find_elements(drawing, ".//w:txbxContent/*")
     blocks += map(_new_paragraph, _find_elements(drawing, ".//v:textpath/@string"))
     for relation in _find_elements(drawing, ".//c:chart/@r:id | .//dgm:relIds/@r:dm"):
-        blocks.append(_new_paragraph(drawing_text(part.related_parts[relation].blob)))
+        blocks.append(_new_paragraph(read_drawing_text(part.related_parts[relation].blob)))
     described = _find_elements(drawing, ".//wp:docPr/@descr[. != ''] | .//v:shape/@alt[. != '']")
     if drawing.tag == qn("w:object"):
         outline.name_unread("an embedded object")

@@ -106,7 +106,7 @@ def read_converted(html: str, outline: Outline) -> None:
     _Flow(outline, _Visibility(document)).read(document.body)
 
 
-def shown_attributes(pairs: Iterable[tuple[str, str]]) -> list[str]:
+def pick_shown_attributes(pairs: Iterable[tuple[str, str]]) -> list[str]:
     """What a component probably shows. Its code is elsewhere, so names and values must tell."""
     shown = []
     for name, value in pairs:
@@ -165,7 +165,7 @@ def _is_amid_text(node: LexborNode) -> bool:
     return any(s and s.is_text_node and s.text().strip() for s in (node.prev, node.next))
 
 
-def _heading_anchor(heading: LexborNode) -> str | None:
+def _find_heading_anchor(heading: LexborNode) -> str | None:
     """The id that links to this heading use: its own, a mark's inside it, or its section's."""
     if heading.id:
         return heading.id
@@ -185,7 +185,7 @@ class _Visibility:
         self._controlled: set[str] = set()
         for control in document.css(", ".join(f"[{name}]" for name in _POINTERS)):
             self._controlled.update(_targets(control))
-        self._tabs = {panel.mem_id: tab for tab, panel in _tabs_and_panels(document)}
+        self._tabs = {panel.mem_id: tab for tab, panel in _pair_tabs(document)}
         self._moved = {tab.mem_id for tab in self._tabs.values()}
         self._hidden: set[int] = set()
         self._struck: set[int] = set()
@@ -263,7 +263,7 @@ def _targets(control: LexborNode) -> list[str]:
     return " ".join(attribute(control, name) for name in _POINTERS).replace("#", "").split()
 
 
-def _tabs_and_panels(document: LexborHTMLParser) -> Iterator[tuple[LexborNode, LexborNode]]:
+def _pair_tabs(document: LexborHTMLParser) -> Iterator[tuple[LexborNode, LexborNode]]:
     """A tab names its panel, or else the panels follow the row of tabs in the same order."""
     by_id = {panel.id: panel for panel in document.css("[role=tabpanel][id]")}
     for row in document.css("[role=tablist], .tabbed-labels"):
@@ -436,7 +436,7 @@ class _Flow:
         if "document-title" in names:
             self._outline.set_title(title)
         else:
-            self._outline.add_heading(int((node.tag or "")[1]), title, _heading_anchor(node))
+            self._outline.add_heading(int((node.tag or "")[1]), title, _find_heading_anchor(node))
 
     def _item(self, node: LexborNode, names: list[str]) -> None:
         lines, outer = self._lines, self._lines.indent
@@ -493,7 +493,7 @@ class _Flow:
             self._label(self._text(tab))
         if "-" in (node.tag or ""):
             pairs = ((name, value or "") for name, value in node.attributes.items())
-            self._label("\n".join(shown_attributes(pairs)))
+            self._label("\n".join(pick_shown_attributes(pairs)))
 
     def _term(self, node: LexborNode, names: list[str]) -> None:
         """A term with its definitions is a box. Sphinx's signatures have anchors of their own."""
@@ -654,7 +654,7 @@ def _read_table(
         if not hides(group):
             shown = (row for row in children(group, "tr") if not hides(row))
             cells = [[c for c in children(row, "td", "th") if not hides(c)] for row in shown]
-            rows += _grid(cells, text_of)
+            rows += _build_grid(cells, text_of)
             if group.tag == "thead":
                 header_rows = sum(map(any, rows))
     if "pipes" in classes(table):
@@ -664,7 +664,9 @@ def _read_table(
     return Table.of(rows, header_rows)
 
 
-def _grid(rows: list[list[LexborNode]], text_of: Callable[[LexborNode], str]) -> list[list[str]]:
+def _build_grid(
+    rows: list[list[LexborNode]], text_of: Callable[[LexborNode], str]
+) -> list[list[str]]:
     """A cell that spans rows or columns is repeated in each of them."""
     grid: list[dict[int, str]] = [{} for _ in rows]
     for number, cells in enumerate(rows):

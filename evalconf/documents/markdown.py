@@ -21,7 +21,7 @@ from markdown_it.utils import EnvType
 from mdit_py_plugins.deflist import deflist_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
-from evalconf.documents.html import read_converted, shown_attributes
+from evalconf.documents.html import pick_shown_attributes, read_converted
 from evalconf.documents.outline import Outline
 
 _YAML = re.compile(
@@ -133,12 +133,12 @@ def parse(text: str, outline: Outline, *, is_mdx: bool = False) -> None:
 
     # The parser spends most of its time on plain prose, which it would hand back unchanged.
     short = text if "\ue000" in text else _PROSE.sub(set_aside, text)
-    html = parser_for(is_mdx=is_mdx).render(short, {"page": _MarkdownPage(short, outline, is_mdx)})
+    html = make_parser(is_mdx=is_mdx).render(short, {"page": _MarkdownPage(short, outline, is_mdx)})
     read_converted(_SET_ASIDE.sub(lambda m: prose[int(m[1])], html) if prose else html, outline)
 
 
 @cache
-def parser_for(*, is_mdx: bool) -> MarkdownIt:
+def make_parser(*, is_mdx: bool) -> MarkdownIt:
     options = {"alerts": True, "maxNesting": 100}
     parser = MarkdownIt("commonmark", options).enable(["table", "strikethrough"])
     parser.use(footnote_plugin, inline=False, move_to_end=False, always_match_refs=False)
@@ -470,7 +470,7 @@ def _has_owner(before: str, attributes: str) -> bool:
     return before in ")]`*_:\n" or attributes.startswith(("{:", "{ .", "{ #"))
 
 
-def _jsx_attributes(source: str) -> Iterator[tuple[str, str]]:
+def _read_jsx_attributes(source: str) -> Iterator[tuple[str, str]]:
     """Names and values. An expression gives each literal in it, under its own key if it has one."""
     for found in _ATTRIBUTE.finditer(source):
         name, value = found["name"], found["value"]
@@ -554,15 +554,15 @@ def _add_renderers(parser: MarkdownIt) -> None:
 
         parser.add_render_rule(kind, rule)
 
-    add("tag", _tag)
-    add("shortcode", _shortcode)
-    add("fence", lambda token, env: _fence(parser, token, env))
+    add("tag", _render_tag)
+    add("shortcode", _render_shortcode)
+    add("fence", lambda token, env: _render_fence(parser, token, env))
     add("footnote_ref", lambda token, _: f"[{escape(token.meta['label'])}]")
     add("footnote_reference_open", lambda token, _: BOX + _label([f"[{token.meta['label']}]"]))
     add("footnote_reference_close", lambda *_: END_OF_BOX)
 
 
-def _tag(token: Token, env: EnvType) -> str:
+def _render_tag(token: Token, env: EnvType) -> str:
     page, tag = _page_of(env), TAG.match(token.content)
     assert tag
     name, folded = tag["name"], tag["name"].lower()
@@ -573,13 +573,13 @@ def _tag(token: Token, env: EnvType) -> str:
     if name[0].isupper() and not is_shouted_html and folded != "br":
         if tag["closes"]:
             return _close(page, name)
-        pairs = list(_jsx_attributes(tag["attributes"]))
+        pairs = list(_read_jsx_attributes(tag["attributes"]))
         return _open(page, name, pairs, token, is_empty=is_lone or bool(tag["empty"]))
     if tag["closes"]:
         return tag[0]
     source = tag["attributes"]
     if page.is_mdx:
-        source = "".join(f' {k}="{escape(v)}"' for k, v in _jsx_attributes(source))
+        source = "".join(f' {k}="{escape(v)}"' for k, v in _read_jsx_attributes(source))
         source = source.replace(" className=", " class=")
         if re.search(r"""\bdisplay: *["']none""", tag[0]):
             source += " hidden"
@@ -587,7 +587,7 @@ def _tag(token: Token, env: EnvType) -> str:
     return f"<{name}{source}>" + (f"</{name}>" if is_empty else "")
 
 
-def _shortcode(token: Token, env: EnvType) -> str:
+def _render_shortcode(token: Token, env: EnvType) -> str:
     page, found = _page_of(env), SHORTCODE.match(token.content)
     assert found
     name, source = found["name"], found["attributes"]
@@ -598,7 +598,7 @@ def _shortcode(token: Token, env: EnvType) -> str:
     if found["closes"]:
         return _close(page, name)
     is_empty = bool(found["empty"]) or name not in page.closed_shortcodes
-    pairs = list(_jsx_attributes(source))
+    pairs = list(_read_jsx_attributes(source))
     if first := re.match(r'\s*"([^"]*)"', source):
         pairs = [("" if is_empty else "title", first[1])]
     return _open(page, name, pairs, token, is_empty=is_empty)
@@ -607,7 +607,7 @@ def _shortcode(token: Token, env: EnvType) -> str:
 def _open(
     page: _MarkdownPage, name: str, pairs: list[tuple[str, str]], token: Token, *, is_empty: bool
 ) -> str:
-    shown = shown_attributes(pairs)
+    shown = pick_shown_attributes(pairs)
     if name.lower() == "tabs":
         page.tab_names, shown = [value for key, value in pairs if key in ("items", "label")], []
     elif _TAB.search(name):
@@ -642,12 +642,12 @@ def _close(page: _MarkdownPage, name: str) -> str:
     return ""
 
 
-def _fence(parser: MarkdownIt, token: Token, env: EnvType) -> str:
+def _render_fence(parser: MarkdownIt, token: Token, env: EnvType) -> str:
     info, outline = token.info.strip(), _page_of(env).outline
     if info == "mdx-code-block":
         page = _page_of(env)
         was_mdx, page.is_mdx = page.is_mdx, True
-        html = str(parser_for(is_mdx=True).render(token.content, env))
+        html = str(make_parser(is_mdx=True).render(token.content, env))
         page.is_mdx = was_mdx
         return html
     code = token.content

@@ -39,7 +39,7 @@ def select(element: Any, path: str) -> list[Any]:
     return list(etree.XPath(path, namespaces=_NAMESPACES)(element))
 
 
-def drawing_text(part: bytes) -> str:
+def read_drawing_text(part: bytes) -> str:
     """The words of a chart, a diagram or text boxes, and each value that a chart plots."""
     root = etree.fromstring(part, etree.XMLParser(resolve_entities=False))
     paragraphs = select(root, ".//a:p[not(ancestor::mc:Fallback)]")

@@ -81,7 +81,7 @@ def _cells(line: str) -> list[str]:
     return [cell.strip() for cell in _BORDER.split(line)]
 
 
-def anchor_style(sources: Path) -> AnchorStyle:
+def detect_anchor_style(sources: Path) -> AnchorStyle:
     """How the site makes anchors: as MkDocs, if its settings are near, or else as GitHub."""
     for path in (folder / name for folder in (sources, sources.parent) for name in MKDOCS_SETTINGS):
         try:

@@ -99,7 +99,7 @@ class _Line:
 
 def _read_lines(page: PdfTextPage) -> list[_Line]:
     runs: list[list[_Glyph]] = []
-    for glyph in _with_ligatures_in_order(list(_glyphs(page))):
+    for glyph in _with_ligatures_in_order(list(_read_glyphs(page))):
         if not runs or (glyph.after == "\n" and not _share_a_line(runs[-1][-1], glyph)):
             runs.append([])
         runs[-1].append(glyph)
@@ -107,7 +107,7 @@ def _read_lines(page: PdfTextPage) -> list[_Line]:
     drawn: dict[str, list[_Line]] = {}
     for run in runs:
         largest = max(run, key=lambda glyph: glyph.size)
-        line = _Line(_cells(run), largest.baseline, largest.size)
+        line = _Line(_split_cells(run), largest.baseline, largest.size)
         # PDFium drops a glyph that is drawn twice in a row, but not a paragraph's shadow.
         twins = drawn.setdefault("".join(cell.text for cell in line.cells), [])
         if line.cells and not any(_is_overprint(line, twin) for twin in twins):
@@ -126,7 +126,7 @@ def _clean(text: str) -> str:
     return _NO_CHARACTER.sub("", text).translate(_LIGATURES)
 
 
-def _glyphs(page: PdfTextPage) -> Iterator[_Glyph]:
+def _read_glyphs(page: PdfTextPage) -> Iterator[_Glyph]:
     handle, after = page.raw, ""
     box, matrix, x, y = raw.FS_RECTF(), raw.FS_MATRIX(), ctypes.c_double(), ctypes.c_double()
     for at in range(page.count_chars()):
@@ -183,7 +183,7 @@ def _is_overprint(line: _Line, other: _Line) -> bool:
     return shift < _OVERPRINT * line.size
 
 
-def _cells(run: list[_Glyph]) -> list[_Cell]:
+def _split_cells(run: list[_Glyph]) -> list[_Cell]:
     cells: list[_Cell] = []
     for glyph in sorted(run, key=lambda glyph: glyph.left):
         if not cells or glyph.left - cells[-1].right > _CELL_GAP * glyph.size:
@@ -194,7 +194,7 @@ def _cells(run: list[_Glyph]) -> list[_Cell]:
     for glyph in run:
         members[bisect_right(starts, glyph.left) - 1].append(glyph)
     for cell, glyphs in zip(cells, members, strict=True):
-        rest = (_between(before, glyph) + glyph.text for before, glyph in pairwise(glyphs))
+        rest = (_choose_separator(before, glyph) + glyph.text for before, glyph in pairwise(glyphs))
         cell.text = _clean("".join([glyphs[0].text, *rest])).strip()
     cells = [cell for cell in cells if cell.text]
     # A list's item or a numbered heading is no table.
@@ -203,7 +203,7 @@ def _cells(run: list[_Glyph]) -> list[_Cell]:
     return cells
 
 
-def _between(before: _Glyph, glyph: _Glyph) -> str:
+def _choose_separator(before: _Glyph, glyph: _Glyph) -> str:
     if glyph.after == " ":
         return " "
     gap = max(glyph.left - before.right, before.left - glyph.right)
@@ -225,7 +225,7 @@ def _find_blocks(lines: list[_Line]) -> Iterator[str | Rows]:
     for has_cells, group in groupby(_with_wrapped_cells(lines), lambda line: len(line.cells) > 1):
         run = list(group)
         if has_cells and len(run) > 1:
-            columns = _columns(run)
+            columns = _find_columns(run)
             rows = [_in_columns(line.cells, columns) for line in run]
             yield [row[::-1] for row in rows] if _reads_leftwards(run) else rows
         else:
@@ -289,7 +289,7 @@ def _continue_cell(row: _Line, line: _Line) -> None:
     row.baseline = line.baseline
 
 
-def _columns(lines: list[_Line]) -> list[_Cell]:
+def _find_columns(lines: list[_Line]) -> list[_Cell]:
     """The fullest rows lay them out. A cell that spans several widens none."""
     columns: list[_Cell] = []
     for line in sorted(lines, key=lambda line: -len(line.cells)):
@@ -363,7 +363,7 @@ def parse(data: bytes, outline: Outline) -> None:
             pages_without_text.append(number)
             continue
         outline.set_anchor(f"page-{number}")
-        for paragraph in _paragraphs(page):
+        for paragraph in _find_paragraphs(page):
             _add_paragraph(paragraph, hyphens, outline)
     if not outline.paragraphs:
         raise UnreadableError("the PDF has no text; a scan needs OCR first")
@@ -390,7 +390,7 @@ def _open(data: bytes) -> PdfDocument:
 
 def _blocks(page: PdfPage) -> _Blocks:
     with closing(page):
-        return [*_find_blocks(_read_lines(page.get_textpage())), *_filled_in(page)]
+        return [*_find_blocks(_read_lines(page.get_textpage())), *_read_filled_in(page)]
 
 
 def _carry_header(before: _Blocks, page: _Blocks) -> None:
@@ -407,7 +407,7 @@ def _plain(block: str | Rows) -> str:
     return block if isinstance(block, str) else "\n".join(map(" ".join, block))
 
 
-def _filled_in(page: PdfPage) -> Iterator[str]:
+def _read_filled_in(page: PdfPage) -> Iterator[str]:
     """Forms' values, and text that was typed onto the page."""
     seen = {""}  # each button of a group has the group's value
     for at in range(raw.FPDFPage_GetAnnotCount(page)):
@@ -418,14 +418,14 @@ def _filled_in(page: PdfPage) -> Iterator[str]:
         elif kind == raw.FPDF_ANNOT_FREETEXT:
             text = _string(raw.FPDFAnnot_GetStringValue, note, b"Contents")
         else:
-            text = _field(page, note) if kind == raw.FPDF_ANNOT_WIDGET else ""
+            text = _read_field(page, note) if kind == raw.FPDF_ANNOT_WIDGET else ""
         raw.FPDFPage_CloseAnnot(note)
         if text not in seen:
             seen.add(text)
             yield text
 
 
-def _field(page: PdfPage, note: object) -> str:
+def _read_field(page: PdfPage, note: object) -> str:
     def read(of_form: Callable[..., int], key: bytes) -> str:
         """A merged file may have lost its list of fields, while its pages still show them."""
         inherited = _string(of_form, page.formenv, note) if page.formenv else ""
@@ -444,7 +444,7 @@ def _string(getter: Callable[..., int], *arguments: object) -> str:
     return _clean(" ".join(bytes(buffer).decode("utf-16-le", "ignore").split())).strip()
 
 
-def _paragraphs(page: _Blocks) -> Iterator[_Blocks]:
+def _find_paragraphs(page: _Blocks) -> Iterator[_Blocks]:
     """A PDF has only lines. A paragraph ends with a table, or a sentence short of the margin."""
     width = statistics.median_high([len(line) for line in page if isinstance(line, str)] or [0])
     left = sum(len(_plain(block)) for block in page)

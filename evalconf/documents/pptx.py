@@ -9,7 +9,7 @@ from pptx import Presentation
 from pptx.shapes.group import GroupShape
 
 from evalconf.documents.html import read_converted
-from evalconf.documents.office import drawing_text, open_package, select
+from evalconf.documents.office import open_package, read_drawing_text, select
 from evalconf.documents.outline import Outline, numeral
 
 _ON = ("1", "true")
@@ -31,28 +31,28 @@ def parse(data: bytes, outline: Outline) -> None:
         if title is not None and not title.has_text_frame:
             title = None
         shapes = [shape for shape in slide.shapes if shape != title]
-        parts = list(_shapes(shapes, outline))
+        parts = list(_convert_shapes(shapes, outline))
         if slide.has_notes_slide and (notes := slide.notes_slide.notes_placeholder) is not None:
-            parts.append(_text(notes.element))
+            parts.append(_convert_text(notes.element))
         outline.leave_sections()
         outline.set_anchor(anchor := f"slide-{number}")
-        heading = "" if title is None else f'<h1 id="{anchor}">{_text(title.element)}</h1>'
+        heading = "" if title is None else f'<h1 id="{anchor}">{_convert_text(title.element)}</h1>'
         read_converted(f'{heading}<ul class="unmarked"><li>{"".join(parts)}</li></ul>', outline)
 
 
-def _shapes(shapes: list[Any], outline: Outline) -> Iterator[str]:
+def _convert_shapes(shapes: list[Any], outline: Outline) -> Iterator[str]:
     for shape in sorted(shapes, key=lambda shape: (shape.top or 0, shape.left or 0)):
         element = shape.element
         if select(element, _UNSHOWN):
             continue
         if isinstance(shape, GroupShape):
-            yield from _shapes(list(shape.shapes), outline)
+            yield from _convert_shapes(list(shape.shapes), outline)
         elif tables := select(element, ".//a:tbl"):
-            yield _table(tables[0])
+            yield _convert_table(tables[0])
         elif drawn := select(element, ".//c:chart/@r:id | .//*[local-name() = 'relIds']/@r:dm"):
-            yield f"<p>{escape(drawing_text(shape.part.related_part(drawn[0]).blob))}</p>"
+            yield f"<p>{escape(read_drawing_text(shape.part.related_part(drawn[0]).blob))}</p>"
         elif select(element, ".//a:t"):
-            yield _text(element)
+            yield _convert_text(element)
         elif select(element, "self::p:graphicFrame"):
             outline.name_unread("an embedded object")
         elif described := select(element, "*[1]/p:cNvPr/@descr[. != '']"):
@@ -61,12 +61,12 @@ def _shapes(shapes: list[Any], outline: Outline) -> Iterator[str]:
             outline.name_unread("a picture without a description")
 
 
-def _table(table: Any) -> str:
+def _convert_table(table: Any) -> str:
     rows = []
     for row in select(table, "a:tr"):
         cells = (
             f'<td rowspan="{int(cell.get("rowSpan", 1))}" colspan="{int(cell.get("gridSpan", 1))}">'
-            f"{_text(cell)}</td>"
+            f"{_convert_text(cell)}</td>"
             for cell in select(row, "a:tc")
             if cell.get("hMerge") not in _ON and cell.get("vMerge") not in _ON
         )
@@ -74,7 +74,7 @@ def _table(table: Any) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def _text(element: Any) -> str:
+def _convert_text(element: Any) -> str:
     paragraphs = []
     counts: Counter[int] = Counter()  # of the numbered items, by their level
     for paragraph in select(element, ".//a:p[.//a:t]"):

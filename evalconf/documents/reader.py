@@ -275,7 +275,7 @@ def cut_into_chunks(
     for text, anchor, heading, boxes, tables in units:
         trail = " > ".join(filter(None, (heading, *boxes)))
         ref = f"{page}#{anchor}" if anchor else page
-        for piece in _pieces_around(tables, text, chunking):
+        for piece in _split_around_tables(tables, text, chunking):
             chunks.append(
                 Chunk(source=source, ordinal=len(chunks), ref=ref, text=piece, heading=trail)
             )
@@ -297,7 +297,7 @@ def _sections(paragraphs: Iterable[Paragraph]) -> Iterator[Paragraph]:
         yield Paragraph(text, anchor, heading, tables=tables)
 
 
-def _pieces_around(tables: Iterable[Table], text: str, chunking: Chunking) -> list[str]:
+def _split_around_tables(tables: Iterable[Table], text: str, chunking: Chunking) -> list[str]:
     """A table is cut between its rows, and each piece of it starts with its header."""
     if len(text) <= chunking.max_chars:
         return [text.strip()]
@@ -310,7 +310,7 @@ def _pieces_around(tables: Iterable[Table], text: str, chunking: Chunking) -> li
         if pieces and len(pieces[-1]) + 1 + len(part) <= chunking.max_chars:
             pieces[-1] += f"\n{part}"
         else:
-            pieces.extend(_pieces(header + part, chunking.max_chars, chunking.overlap))
+            pieces.extend(_split_text(header + part, chunking.max_chars, chunking.overlap))
 
     lines, at = text.split("\n"), 0
     for table in tables:
@@ -343,7 +343,7 @@ def _find(table: Table, lines: list[str], start: int) -> int | None:
     return None
 
 
-def _pieces(text: str, max_chars: int, overlap: int) -> Iterator[str]:
+def _split_text(text: str, max_chars: int, overlap: int) -> Iterator[str]:
     start = 0
     while len(text) - start > max_chars:
         # Cutting past the overlap, and in the later half, keeps every piece moving forward.

@@ -147,10 +147,10 @@ def _register_names_in(text: str) -> None:
         if name not in en.directives or name in _REPLACED:
             directives.register_directive(name, _StandIn)
     for name in set(_ROLE.findall(text.lower())) - en.roles.keys():
-        roles.register_local_role(name, _role)
+        roles.register_local_role(name, _read_role)
 
 
-def _role(name: str, raw: str, text: str, *_: Any, **__: Any) -> tuple[list[Any], list[Any]]:
+def _read_role(name: str, raw: str, text: str, *_: Any, **__: Any) -> tuple[list[Any], list[Any]]:
     """A cross-reference shows its title, or else its target."""
     text, kind = nodes.unescape(text), name.rpartition(":")[2]
     if kind not in ("file", "samp", "command", "kbd") and (link := _TITLED_LINK.match(text)):
@@ -205,7 +205,7 @@ class _StandIn(Directive):
             anchor = (
                 ""
                 if is_unlisted
-                else _anchor(page, options.get("module", page.module), domain, name, argument)
+                else _make_anchor(page, options.get("module", page.module), domain, name, argument)
             )
             term = "<br>".join(map(escape, arguments))
             start = f'<dl><dt class="sig" id="{escape(anchor)}">{term}</dt><dd>'
@@ -252,7 +252,7 @@ class _StandIn(Directive):
         return [nodes.container("", label, *content, classes=["box"])]
 
 
-def _anchor(page: _SphinxPage, module: str, domain: str, kind: str, signature: str) -> str:
+def _make_anchor(page: _SphinxPage, module: str, domain: str, kind: str, signature: str) -> str:
     name = signature.partition("(")[0].strip()
     if kind in ("envvar", "confval"):
         return f"{kind}-{name}"

@@ -67,7 +67,7 @@ class Scored(NamedTuple):
     score: float
 
 
-def best_chunks(
+def find_best_chunks(
     fetch: Callable[[int, int], Sequence[Scored]], top_k: int, size: int
 ) -> list[Scored]:
     """The `top_k` best of an index of `size` chunks. Among tied chunks the earlier one wins.
@@ -150,7 +150,7 @@ class Bm25Index:
         if not clauses:
             return []
         query = tantivy.Query.boolean_query(clauses)
-        return best_chunks(partial(self._fetch, query), top_k, self._searcher.num_docs)
+        return find_best_chunks(partial(self._fetch, query), top_k, self._searcher.num_docs)
 
     def _fetch(self, query: tantivy.Query, limit: int, last: int) -> list[Scored]:
         if last < self._searcher.num_docs:
@@ -171,18 +171,18 @@ class Bm25Index:
 
 def write_checksums(folder: Path) -> None:
     """Record the hashes of an index's files, for `matches_checksums`."""
-    (folder / _FILE_NAME).write_bytes(_listing(folder))
+    (folder / _FILE_NAME).write_bytes(_list_checksums(folder))
 
 
 def matches_checksums(folder: Path) -> bool:
     """Whether an index is as it was built. A damaged one can still answer, only worse."""
     try:
-        return (folder / _FILE_NAME).read_bytes() == _listing(folder)
+        return (folder / _FILE_NAME).read_bytes() == _list_checksums(folder)
     except OSError:
         return False
 
 
-def _listing(folder: Path) -> bytes:
+def _list_checksums(folder: Path) -> bytes:
     lines = []
     for path in sorted(folder.iterdir()):
         # Hidden files are tantivy's locks and notes, which no search reads.

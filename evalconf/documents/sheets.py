@@ -16,7 +16,7 @@ from openpyxl.cell.rich_text import CellRichText
 
 from evalconf.core.cell_formats import shown_text
 from evalconf.documents.html import decode_text
-from evalconf.documents.office import drawing_text, open_package
+from evalconf.documents.office import open_package, read_drawing_text
 from evalconf.documents.outline import Outline, Table, UnreadableError, has_figures
 
 Row = dict[int, str]  # the cells that hold something, by their column
@@ -116,10 +116,10 @@ def parse_xlsx(data: bytes, outline: Outline) -> None:
         if sheet not in book.worksheets:
             outline.name_unread(f"the chart '{name}'")
             continue
-        rows = list(_sheet_rows(sheet, formulas[name], outline))
+        rows = list(_read_sheet_rows(sheet, formulas[name], outline))
         with ZipFile(package) as archive:
             parts = (one.Target for one in sheet._rels if one.Type.endswith("/drawing"))
-            boxes = "\n".join(drawing_text(archive.read(part)) for part in parts)
+            boxes = "\n".join(read_drawing_text(archive.read(part)) for part in parts)
         if sheet._charts or sheet._images:
             outline.name_unread(f"a chart or picture in '{name}'")
         if any(rows) or boxes.strip():
@@ -128,7 +128,7 @@ def parse_xlsx(data: bytes, outline: Outline) -> None:
             outline.add_paragraph(boxes)
 
 
-def _sheet_rows(sheet: Any, formulas: Any, outline: Outline) -> Iterator[Row]:
+def _read_sheet_rows(sheet: Any, formulas: Any, outline: Outline) -> Iterator[Row]:
     """Only the cells in use are visited, since one format can make a sheet a million rows long."""
     grid: defaultdict[int, Row] = defaultdict(dict)
     for (row, column), cell in sheet._cells.items():

@@ -1,6 +1,6 @@
 """Snapshots of a collection, and the quality gate that decides which one is live."""
 
-from evalconf.gate.collection import SearchResult, active_as_fixture, search
+from evalconf.gate.collection import SearchResult, read_active_as_fixture, search
 from evalconf.gate.decisions import (
     Candidate,
     Overview,
@@ -30,8 +30,8 @@ from evalconf.gate.snapshots import (
     create_snapshot,
     diff_snapshots,
     drop_snapshot,
+    find_production_fixture,
     freeze,
-    production_fixture,
 )
 from evalconf.gate.wording import (
     BEFORE,
@@ -68,7 +68,6 @@ __all__ = [
     "Stage",
     "StageName",
     "StateChange",
-    "active_as_fixture",
     "announce_promotion",
     "approve",
     "create_snapshot",
@@ -80,11 +79,12 @@ __all__ = [
     "describe_untested",
     "diff_snapshots",
     "drop_snapshot",
+    "find_production_fixture",
     "freeze",
     "load_candidate",
     "load_overview",
-    "production_fixture",
     "promote",
+    "read_active_as_fixture",
     "reject",
     "reword_reason",
     "rollback",

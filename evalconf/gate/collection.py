@@ -333,7 +333,7 @@ def search(
         return SearchResult(snapshot, hits)
 
 
-def active_as_fixture(project: Project, name: str | None) -> tuple[str, Fixture] | None:
+def read_active_as_fixture(project: Project, name: str | None) -> tuple[str, Fixture] | None:
     """The live snapshot's id, and the fixture that freezing it would give. Nothing is written."""
     with open_collection(project, name) as collection:
         if (active := current_switch(collection).snapshot) is None:

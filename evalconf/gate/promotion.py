@@ -28,12 +28,12 @@ from evalconf.gate.report import Basis, Ending, GateReport, Promotion, StageName
 from evalconf.gate.retrieval import check_retrieval
 from evalconf.gate.sanity import check_sanity
 from evalconf.gate.snapshots import (
-    as_last_read,
     find_emptied,
     ingest,
     ingest_commit,
+    list_reader_notes,
     newly_textless,
-    reader_notes,
+    read_latest_warnings,
     unread_notes,
 )
 from evalconf.gate.suites import (
@@ -45,7 +45,7 @@ from evalconf.gate.suites import (
 from evalconf.project.decisions import Decision
 from evalconf.project.loading import Project
 from evalconf.project.lock import require_current
-from evalconf.project.pins import policy_pins
+from evalconf.project.pins import pin_policy
 from evalconf.project.settings import GatePolicy
 from evalconf.runs.backends.base import LostRaceError
 from evalconf.store.snapshots import FIXTURE_PREFIX, Action, Event, Snapshot, Switch
@@ -113,14 +113,14 @@ def promote(
                 live = _find_live(collection, options)  # it may have changed during a long ingest
         candidate = _find_candidate(collection, snapshot)
         if candidate.id != live.snapshot:
-            return _gate(collection, candidate, live, inputs, options, progress)
+            return _run_gate(collection, candidate, live, inputs, options, progress)
         same = report_already_live(collection, candidate.id)
         if options.against:
             return replace(same, status=candidate.status, verdict="passed", against=options.against)
         return same
 
 
-def _gate(
+def _run_gate(
     collection: OpenCollection,
     candidate: Snapshot,
     live: Switch,
@@ -158,7 +158,7 @@ def _gate(
 
 def current_basis(collection: OpenCollection, live: Switch, inputs: GateInputs) -> Basis:
     """All that a gate result would rest on if the gate ran now."""
-    policy = digest(policy_pins(collection.project, collection.name))
+    policy = digest(pin_policy(collection.project, collection.name))
     return Basis(
         active=live.snapshot,
         counter=live.counter,
@@ -280,7 +280,7 @@ def _run_stages(
 ) -> GateReport:
     snapshots = collection.snapshots
     active = snapshots.get(basis.active) if basis.active else None
-    sources, skipped = as_last_read(snapshots, candidate)
+    sources, skipped = read_latest_warnings(snapshots, candidate)
     sanity = check_sanity(
         collection.settings.gate,
         sources,
@@ -288,7 +288,7 @@ def _run_stages(
         snapshots.figures(active.id) if active else [],
         textless=newly_textless(snapshots, active.id, candidate) if active else [],
         emptied=find_emptied(snapshots, active.id, candidate) if active else [],
-        notes=(reader_notes(snapshots, active.id, candidate) if active else []) + skipped,
+        notes=(list_reader_notes(snapshots, active.id, candidate) if active else []) + skipped,
         is_waived="sanity" in options.waive,
     )
     changes = None

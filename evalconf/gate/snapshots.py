@@ -17,21 +17,16 @@ from evalconf.core.git import GIT_PREFIX, copy_commit, read_versions, resolve_co
 from evalconf.core.hashing import digest
 from evalconf.core.text import plural, some_of
 from evalconf.documents.outline import MKDOCS_SETTINGS
-from evalconf.documents.reader import (
-    FORMATS,
-    Skipped,
-    describe_skipped,
-    unread_documents,
-)
+from evalconf.documents.reader import FORMATS, Skipped, describe_skipped, unread_documents
 from evalconf.gate.changes import DocChanges, list_changes
 from evalconf.gate.collection import (
     OpenCollection,
     Progress,
-    active_as_fixture,
     current_switch,
     decision_event,
     no_progress,
     open_collection,
+    read_active_as_fixture,
     reconcile,
 )
 from evalconf.project.fixtures import (
@@ -246,7 +241,9 @@ def freeze(
     return FrozenFixture(fixture, write_fixture(project, fixture), snapshot.id, skipped)
 
 
-def as_last_read(snapshots: Snapshots, snapshot: str) -> tuple[list[SourceFigures], list[str]]:
+def read_latest_warnings(
+    snapshots: Snapshots, snapshot: str
+) -> tuple[list[SourceFigures], list[str]]:
     """Its sources with their latest warnings, and the lines that name skipped files."""
     figures = snapshots.figures(snapshot)
     if (unread := snapshots.unread(snapshot)) is None:
@@ -292,11 +289,11 @@ def find_emptied(snapshots: Snapshots, before: str, after: str) -> list[str]:
 
 def unread_notes(snapshots: Snapshots, snapshot: str) -> list[str]:
     """The lines that name what a snapshot's last ingest skipped or warned of."""
-    sources, skipped = as_last_read(snapshots, snapshot)
+    sources, skipped = read_latest_warnings(snapshots, snapshot)
     return skipped + [f"{s.name}: {warning}" for s in sources for warning in s.warnings]
 
 
-def reader_notes(snapshots: Snapshots, before: str, after: str) -> list[str]:
+def list_reader_notes(snapshots: Snapshots, before: str, after: str) -> list[str]:
     """The lines that say where two snapshots differ by evalconf's reader, and not the docs."""
     old, new = snapshots.figures(before), snapshots.figures(after)
     differing = {name for name, _ in _contents(old) ^ _contents(new)}
@@ -331,7 +328,7 @@ def _rst(sources: Sequence[SourceFigures]) -> list[str]:
     return [source.name for source in sources if source.name.lower().endswith(".rst")]
 
 
-def production_fixture(project: Project, suite: str | None, named: str | None) -> str | None:
+def find_production_fixture(project: Project, suite: str | None, named: str | None) -> str | None:
     """The docs that production answered from: the live snapshot, where there is one."""
     if named:
         return load_fixture(project, named, or_trial=False).name
@@ -339,7 +336,7 @@ def production_fixture(project: Project, suite: str | None, named: str | None) -
     names = [own.partition("@")[0]] if own else list(project.config.collections)
     if len(names) != 1 or names[0] not in project.config.collections:
         return own
-    if live := active_as_fixture(project, names[0]):
+    if live := read_active_as_fixture(project, names[0]):
         write_fixture(project, live[1])
         return live[1].name
     return own if own and "@" in own else freeze(project, names[0]).fixture.name
@@ -418,7 +415,7 @@ def diff_snapshots(
             _hash_by_ref(collection, (pair[0] for pair in figures.values())),
             _hash_by_ref(collection, (pair[1] for pair in figures.values())),
         )
-        notes = reader_notes(collection.snapshots, old.id, new.id)
+        notes = list_reader_notes(collection.snapshots, old.id, new.id)
         changes = list_changes(collection.snapshots, old, new)
     pairs = {key: (old.settings.get(key), value) for key, value in new.settings.items()}
     settings = {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}

@@ -34,14 +34,14 @@ from evalconf.project.fixtures import (
 )
 from evalconf.project.loading import Project
 from evalconf.project.lock import require_current_for_run
-from evalconf.project.pins import default_target, run_pins
+from evalconf.project.pins import default_target, pin_run
 from evalconf.project.questions import EvalSet, Question, load_eval_set
 from evalconf.runs.baseline import set_standing
 from evalconf.runs.clusters import suite_clusters
-from evalconf.runs.evaluator import target_setup
+from evalconf.runs.evaluator import make_target_setup
 from evalconf.runs.open_run import OpenRun
-from evalconf.runs.plan import Plan, new_id, new_run
-from evalconf.runs.search import queries_of
+from evalconf.runs.plan import Plan, make_run, new_id
+from evalconf.runs.search import render_queries
 from evalconf.runs.targets.base import TargetSetup
 from evalconf.runs.targets.kinds import make_target
 from evalconf.runs.targets.python import start_application
@@ -175,7 +175,7 @@ def drop_blind_suites(project: Project, collection: str, inputs: GateInputs) -> 
             if setup.settings.python:
                 await start_application(setup, Account(services))
                 make_target(setup)
-            if hint := _why_blind(setup):
+            if hint := _explain_blindness(setup):
                 cause = (
                     f"the target '{suite.target}' of the suite '{suite.name}' "
                     "cannot be given a snapshot"
@@ -200,7 +200,7 @@ def _takes_snapshot(project: Project, target: str | None) -> bool:
     return bool(http and http.takes_snapshot)
 
 
-def _why_blind(setup: TargetSetup) -> str:
+def _explain_blindness(setup: TargetSetup) -> str:
     """What would let the target see a snapshot. Empty if it does already."""
     if _takes_snapshot(setup.project, setup.name):
         return ""
@@ -241,7 +241,7 @@ def _load_suite(project: Project, collection: str, dataset: Dataset) -> GateSuit
     }
     trust = {judge: current_trust(project, judge) for judge in sorted(dataset.judges)}
     dataset.judges = {judge for judge in trust if _is_ever_trusted(trust[judge])}
-    pins = run_pins(project, dataset, target, with_judges=True)
+    pins = pin_run(project, dataset, target, with_judges=True)
     return GateSuite(dataset=dataset, target=target, pins=pins, trust=trust)
 
 
@@ -310,7 +310,7 @@ def run_trial(
 ) -> Trial:
     """Run a suite on each snapshot. `ask_all` also pays for cases whose passages are the same."""
     project, batch = collection.project, new_id()
-    plans = [_plan(collection, suite, snapshot, batch) for snapshot in snapshots]
+    plans = [_plan_run(collection, suite, snapshot, batch) for snapshot in snapshots]
     docs = [plan.fixtures[collection.name] for plan in plans]
     plans = [plan._replace(other_docs=docs[:at] + docs[at + 1 :]) for at, plan in enumerate(plans)]
 
@@ -321,7 +321,9 @@ def run_trial(
     return with_services(project, CallOptions(), work)
 
 
-def _snapshot_as_fixture(collection: OpenCollection, suite: GateSuite, snapshot: str) -> Fixture:
+def _read_snapshot_as_fixture(
+    collection: OpenCollection, suite: GateSuite, snapshot: str
+) -> Fixture:
     retrieve = collection.project.config.targets[suite.target].retrieve
     # The chunks also say what the docs lack. There are none where only an outside backend has them.
     chunks = list(collection.snapshots.chunks(snapshot))
@@ -330,19 +332,19 @@ def _snapshot_as_fixture(collection: OpenCollection, suite: GateSuite, snapshot:
         return Fixture(collection.name, languages, chunks)
     if suite.takes_chunks:
         collection.with_content(snapshot)
-    queries = sorted(set(queries_of(collection.project, suite.target, suite.dataset).values()))
+    queries = sorted(set(render_queries(collection.project, suite.target, suite.dataset).values()))
     hits = collection.backend.search(snapshot, queries, retrieve.top_k)
     whole = Fixture(collection.name, (), chunks)
     return SearchedFixture(whole, dict(zip(queries, hits, strict=True)))
 
 
-def _plan(collection: OpenCollection, suite: GateSuite, snapshot: str, batch: str) -> Plan:
+def _plan_run(collection: OpenCollection, suite: GateSuite, snapshot: str, batch: str) -> Plan:
     project, name = collection.project, collection.name
     others = suite.dataset.fixtures - {name}
     fixtures = {one: load_fixture(project, one) for one in others}
-    fixtures[name] = _snapshot_as_fixture(collection, suite, snapshot)
+    fixtures[name] = _read_snapshot_as_fixture(collection, suite, snapshot)
     scope = Scope(judges="blocking", snapshot=snapshot)
-    run = new_run(project, suite.dataset, suite.target, "gate", scope)
+    run = make_run(project, suite.dataset, suite.target, "gate", scope)
     assert run
     run.batch, run.pins = batch, replace(run.pins, fixture=sorted([*others, f"{name}@{snapshot}"]))
     return Plan(run, suite.dataset, fixtures, None)
@@ -388,7 +390,7 @@ class _Sides:
         self._collection, self._plan, self._services = collection.name, sides[0].plan, services
         project = collection.project
         self._sides = sides
-        setups = [target_setup(project, side.plan, services) for side in self._sides]
+        setups = [make_target_setup(project, side.plan, services) for side in self._sides]
         self._searches = [WithPassages(setup, _SilentTarget()) for setup in setups]
         self._caller_if_same: Callable[..., Caller] = Caller if ask_all else _CacheOnlyCaller
         self._sees_only_passages = not (suite.takes_chunks or suite.takes_snapshot)

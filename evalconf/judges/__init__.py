@@ -35,7 +35,7 @@ from evalconf.judges.measurement import (
     shown_to_judge,
     split_drafts,
 )
-from evalconf.judges.new import new_judge, usual_prompt
+from evalconf.judges.new import create_judge, usual_prompt
 from evalconf.judges.piles import PileShares
 from evalconf.judges.sheets import ExportedSheet, ImportedLabels, export_sheet, import_sheet
 
@@ -57,13 +57,13 @@ __all__ = [
     "audit_run",
     "compare_judge_versions",
     "confirm_rewording",
+    "create_judge",
     "export_sheet",
     "import_sheet",
     "labeller_agreement",
     "load_workload",
     "measure_agreement",
     "measure_judge",
-    "new_judge",
     "overrule",
     "pick_examples",
     "refresh_workload",

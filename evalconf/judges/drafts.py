@@ -19,7 +19,7 @@ from evalconf.project.labels import (
     DraftLine,
     add_drafts,
     draft_of,
-    draft_of_output,
+    make_draft_of_output,
     read_drafts,
     shared_random,
 )
@@ -113,7 +113,7 @@ def add_spoiled_drafts(project: Project, judge: str, spoiled: Iterable[SpoiledAn
     closed = _sources_that_may_leave_dev(read_drafts(project, judge))
     lines = {}
     for run, case, kind, output in spoiled:
-        line = draft_of_output(run, case, output) | {"spoiled": kind}
+        line = make_draft_of_output(run, case, output) | {"spoiled": kind}
         may_join = _is_for_dev(line["source"]) and line["source"] not in closed
         if may_join and (judge in case.always or judge_applies(settings, case, output)):
             lines[line["draft_id"]] = line

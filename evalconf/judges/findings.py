@@ -19,13 +19,13 @@ from evalconf.project.calibration import (
     RATES,
     Confusion,
     Measurement,
-    measured_trust,
+    decide_trust,
+    list_trust_obstacles,
     read_calibration,
-    trust_obstacles,
 )
 from evalconf.project.labels import VERDICTS, Draft, disputed_drafts, read_drafts
 from evalconf.project.loading import Project
-from evalconf.project.pins import Move, judge_pins, moves_between
+from evalconf.project.pins import Move, find_moves, pin_judge
 from evalconf.project.settings import TrustPolicy
 from evalconf.stats.agreement import Agreement, cohen_kappa
 from evalconf.stats.paired import Flips, Paired, Verdict, holm, more_observations_needed
@@ -115,7 +115,7 @@ class Findings(Struct, dict=True):
 
     @cached_property
     def earned(self) -> Measured:
-        return measured_trust(self.measurement, self.drafts, self.trust)
+        return decide_trust(self.measurement, self.drafts, self.trust)
 
     @property
     def trusted(self) -> bool:
@@ -126,7 +126,7 @@ class Findings(Struct, dict=True):
         return self.measurement.sliced(self.drafts, self.by)
 
     def is_trusted(self, part: Confusion) -> bool:
-        return not trust_obstacles(self.measurement, self.drafts, part, self.trust)
+        return not list_trust_obstacles(self.measurement, self.drafts, part, self.trust)
 
     @property
     def differences(self) -> Iterator[SliceGap]:
@@ -224,7 +224,7 @@ class LabelsNeeded(Struct, frozen=True):
         return f"Trust needs about {labels}, or a better judge."
 
 
-def labels_needed(project: Project, judge: str, drafts: Sequence[Draft]) -> LabelsNeeded:
+def count_labels_needed(project: Project, judge: str, drafts: Sequence[Draft]) -> LabelsNeeded:
     """Work out how many more failing and passing labels would earn the judge trust.
 
     Only part of the new labels will be sealed, and with `trust.by` every slice needs its own.
@@ -233,7 +233,7 @@ def labels_needed(project: Project, judge: str, drafts: Sequence[Draft]) -> Labe
         project.config.judges[judge].trust,
         read_calibration(project, judge).measurements,
     )
-    pins = judge_pins(project, judge) if measurements else None
+    pins = pin_judge(project, judge) if measurements else None
     cells = next((one.cells for one in reversed(measurements) if one.pins == pins), {})
     slices: dict[str, list[Draft]] = {}
     for draft in drafts:
@@ -265,7 +265,7 @@ class VersionComparison(Struct, frozen=True):
 
     @property
     def moves(self) -> list[Move]:
-        return list(moves_between(self.before.pins, self.after.pins))
+        return list(find_moves(self.before.pins, self.after.pins))
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
@@ -294,12 +294,12 @@ def compare_judge_versions(
     """
     with open_store(project.home) as store:
         tried = [pile] if pile else ["sealed", "dev"]
-        piles = {one: _latest(project, store, judge, one) for one in tried}
+        piles = {one: _find_latest(project, store, judge, one) for one in tried}
     for versions in piles.values():
         names = [_named(versions, prefix) for prefix in wanted]
         names += [name for name in versions if name not in names][::-1][: 2 - len(names)][::-1]
         if len(names) == 2 and all(names):
-            return _paired(versions[names[0]], versions[names[1]])
+            return _pair_versions(versions[names[0]], versions[names[1]])
     raise InputError(
         f"'{judge}' does not have two measured versions to compare",
         details=[
@@ -311,7 +311,7 @@ def compare_judge_versions(
     )
 
 
-def _latest(project: Project, store: Store, judge: str, pile: str) -> dict[str, Measurement]:
+def _find_latest(project: Project, store: Store, judge: str, pile: str) -> dict[str, Measurement]:
     """Each version's last measurement, the oldest first."""
     measurements = read_calibration(project, judge).measurements
     if pile != "sealed":
@@ -328,7 +328,7 @@ def _named(versions: dict[str, Measurement], prefix: str) -> str:
     return found[0] if len(found) == 1 else ""
 
 
-def _paired(before: Measurement, after: Measurement) -> VersionComparison:
+def _pair_versions(before: Measurement, after: Measurement) -> VersionComparison:
     both = [
         (key, cell, after.cells[key]) for key, cell in before.cells.items() if key in after.cells
     ]

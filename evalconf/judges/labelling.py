@@ -14,7 +14,7 @@ from evalconf.core.records import read_records
 from evalconf.core.result import Result
 from evalconf.core.run import Run
 from evalconf.core.text import loose_form, storable
-from evalconf.judges.findings import LabelsNeeded, labels_needed
+from evalconf.judges.findings import LabelsNeeded, count_labels_needed
 from evalconf.project.audits import audit_paths, audited_drafts
 from evalconf.project.calibration import calibration_path
 from evalconf.project.labels import (
@@ -107,11 +107,11 @@ def _add(
                 hint="nothing was written; look at the new label, then give yours again",
                 code="STALE",
             )
-        append_lines(writable_path(project, judge, "labels"), [_label_line(current, label, pile)])
+        append_lines(writable_path(project, judge, "labels"), [_format_label(current, label, pile)])
     return WrittenLabel(judge, current, label)
 
 
-def _label_line(draft: Draft, label: Label, pile: str = "") -> str:
+def _format_label(draft: Draft, label: Label, pile: str = "") -> str:
     optional = {
         "question": label.question,
         "settles": label.settles,
@@ -153,7 +153,7 @@ def set_labels(project: Project, judge: str, given: Sequence[GivenLabel], person
             else:
                 changes.append("unchanged")
                 continue
-            lines.append(_label_line(draft, label))
+            lines.append(_format_label(draft, label))
         if lines:
             append_lines(writable_path(project, judge, "labels"), lines)
     return changes
@@ -223,8 +223,8 @@ def load_workload(project: Project, judge: str, person: str | None = None) -> Wo
     """Read a person's drafts: first those that are due, and of those, an audit's."""
     stamps = stamp_labels(project, judge)
     person = user_name(project.root) if person is None else person
-    drafts = labelling_order(read_drafts(project, judge), person, project.config.judges[judge])
-    found = _workload(project, judge, person, drafts, audited_drafts(project, judge), stamps)
+    drafts = order_for_labelling(read_drafts(project, judge), person, project.config.judges[judge])
+    found = _make_workload(project, judge, person, drafts, audited_drafts(project, judge), stamps)
     drafts.sort(key=lambda draft: (draft.id not in found.due, draft.id not in found.audited))
     return found
 
@@ -235,7 +235,7 @@ def refresh_workload(project: Project, earlier: Workload) -> Workload:
     if stamps.drafts != earlier.stamps.drafts:
         return load_workload(project, judge)
     drafts = with_labels(project, judge, earlier.drafts)
-    return _workload(project, judge, earlier.person, drafts, earlier.audited, stamps)
+    return _make_workload(project, judge, earlier.person, drafts, earlier.audited, stamps)
 
 
 def overrule(project: Project, run: Run, result: Result, judge: str, reason: str) -> WrittenLabel:
@@ -256,7 +256,7 @@ def stamp_labels(project: Project, judge: str) -> LabelStamps:
     )
 
 
-def _workload(
+def _make_workload(
     project: Project,
     judge: str,
     person: str,
@@ -264,7 +264,7 @@ def _workload(
     audited: dict[str, str],
     stamps: LabelStamps,
 ) -> Workload:
-    settings, needs = project.config.judges[judge], labels_needed(project, judge, drafts)
+    settings, needs = project.config.judges[judge], count_labels_needed(project, judge, drafts)
     due = {draft.id for draft in drafts if is_due(draft, person, settings.question)}
     return Workload(
         judge=judge,
@@ -286,7 +286,9 @@ def is_due(draft: Draft, person: str, question: str | None) -> bool:
     return _is_overlap(draft) and len(given) == 1 and loose_form(person) not in given
 
 
-def labelling_order(drafts: Sequence[Draft], person: str, settings: JudgeSettings) -> list[Draft]:
+def order_for_labelling(
+    drafts: Sequence[Draft], person: str, settings: JudgeSettings
+) -> list[Draft]:
     """The order in which this person labels: their own share, then what the others have left.
 
     Each share is shuffled, so that whoever stops early has still labelled a random sample.

@@ -51,16 +51,16 @@ from evalconf.project.labels import (
 )
 from evalconf.project.loading import Project
 from evalconf.project.overlap import EvalCases
-from evalconf.project.pins import judge_pins
+from evalconf.project.pins import pin_judge
 from evalconf.project.settings import JudgeSettings
-from evalconf.runs.graders.judge import shown_fields
+from evalconf.runs.graders.judge import pick_shown_fields
 from evalconf.runs.graders.panel import Panel
 from evalconf.stats.rates import Rate
 from evalconf.store.database import take_turn
 from evalconf.store.runs import add_measurement
 
 
-def _drafts_of_pile(project: Project, judge: str, drafts: list[Draft], pile: str) -> list[Draft]:
+def _load_pile(project: Project, judge: str, drafts: list[Draft], pile: str) -> list[Draft]:
     """The labelled drafts of one pile. It is an error if there is none."""
     labelled = require_labelled(project, judge, drafts)
     if found := [draft for draft in labelled if draft.pile == pile]:
@@ -83,15 +83,15 @@ async def _measure_pile(
     on_progress: OnTotal = lambda *_: None,
 ) -> Findings:
     settings, every = project.config.judges[judge], read_drafts(project, judge)
-    drafts = _drafts_of_pile(project, judge, every, pile)
+    drafts = _load_pile(project, judge, every, pile)
     for path in filter(None, [by, settings.trust.by]):
         if all(lookup(draft.fields, path) in (None, "") for draft in drafts):
             fields = ", ".join(drafts[0].fields)
             raise InputError(f"{drafts[0].place}: no draft has '{path}' to slice by (has {fields})")
     _refuse_sealed_in_prompt(project, judge, every)
-    drafts = _unseen_drafts(project, judge, drafts, every)
+    drafts = _load_unseen_drafts(project, judge, drafts, every)
     read_calibration(project, judge)  # a damaged file should show before calls are paid for
-    pins, warnings = judge_pins(project, judge), list(_leak_warnings(project, judge, every))
+    pins, warnings = pin_judge(project, judge), list(_warn_of_leaks(project, judge, every))
     if unpiled := sum(bool(draft.label and not draft.pile) for draft in every):
         warnings.append(f"left out {plural(unpiled, 'label')} with no pile; run `judge split`")
     grades, usage = await _grade(project, services, judge, drafts, on_progress)
@@ -180,7 +180,7 @@ def _calibrate(
 
 
 def _refuse_sealed_in_prompt(project: Project, judge: str, drafts: list[Draft]) -> None:
-    if leaked := _in_prompt(project, judge, drafts, "sealed"):
+    if leaked := _find_drafts_in_prompt(project, judge, drafts, "sealed"):
         raise InputError(
             f"the prompt of '{judge}' holds {plural(len(leaked), 'draft')} of the sealed pile",
             details=[f"{draft.place}: {draft.id}" for draft in leaked[:20]],
@@ -189,7 +189,7 @@ def _refuse_sealed_in_prompt(project: Project, judge: str, drafts: list[Draft]) 
         )
 
 
-def _unseen_drafts(
+def _load_unseen_drafts(
     project: Project, judge: str, pile: list[Draft], drafts: list[Draft]
 ) -> list[Draft]:
     """The drafts of a pile that can measure the judge, as its prompt does not hold them."""
@@ -200,7 +200,7 @@ def _unseen_drafts(
             details=[f"{draft.place}: {draft.id} of {draft.source}" for draft in leaked[:20]],
             hint=f"`evalconf judge split {judge} --retire` moves such drafts to dev",
         )
-    known = {draft.id for draft in _in_prompt(project, judge, pile, "dev")}
+    known = {draft.id for draft in _find_drafts_in_prompt(project, judge, pile, "dev")}
     if unseen := [draft for draft in pile if draft.id not in known]:
         return unseen
     raise InputError(
@@ -209,7 +209,7 @@ def _unseen_drafts(
     )
 
 
-def _leak_warnings(project: Project, judge: str, drafts: list[Draft]) -> Iterator[str]:
+def _warn_of_leaks(project: Project, judge: str, drafts: list[Draft]) -> Iterator[str]:
     """Say what could make a measurement look better or surer than it is."""
     if old := outdated_drafts(drafts):
         yield (
@@ -225,16 +225,16 @@ def _leak_warnings(project: Project, judge: str, drafts: list[Draft]) -> Iterato
         )
     if sources := divided_sources(drafts):
         yield f"drafts of one source are in several piles: {some_of(sources)}"
-    if leaked := _in_prompt(project, judge, drafts, "dev"):
+    if leaked := _find_drafts_in_prompt(project, judge, drafts, "dev"):
         names = some_of([draft.id for draft in leaked])
         yield f"the prompt holds drafts of the dev pile, which its figures leave out: {names}"
     # Every draft from a run is an eval case, which does no harm until it stands in the prompt.
-    used = {draft.id for draft in _in_prompt(project, judge, drafts, "build")}
+    used = {draft.id for draft in _find_drafts_in_prompt(project, judge, drafts, "build")}
     if build := [d for d in drafts if d.pile == "build" and (d.id in used or not d.drawn.run)]:
-        yield from _examples_among_cases(project, build)
+        yield from _warn_of_examples_among_cases(project, build)
 
 
-def _examples_among_cases(project: Project, build: list[Draft]) -> Iterator[str]:
+def _warn_of_examples_among_cases(project: Project, build: list[Draft]) -> Iterator[str]:
     try:
         cases = EvalCases(project)
     except InputError as error:
@@ -255,7 +255,9 @@ def _examples_among_cases(project: Project, build: list[Draft]) -> Iterator[str]
         )
 
 
-def _in_prompt(project: Project, judge: str, drafts: list[Draft], pile: str) -> list[Draft]:
+def _find_drafts_in_prompt(
+    project: Project, judge: str, drafts: list[Draft], pile: str
+) -> list[Draft]:
     name = project.config.judges[judge].prompt
     # An example may have been pasted as a JSON string.
     text = read_text(project.root / name) if name else ""
@@ -317,7 +319,7 @@ def split_drafts(
     if piles := deal_piles(labelled, project.config.judges[judge], shares, seed):
         set_piles(project, judge, piles)
         drafts = read_drafts(project, judge)
-    done = Split(drafts, len(piles), len(retired), list(_leak_warnings(project, judge, drafts)))
+    done = Split(drafts, len(piles), len(retired), list(_warn_of_leaks(project, judge, drafts)))
     trust, sealed = project.config.judges[judge].trust, done.counts("sealed")
     for verdict, least in (("fail", trust.min_tpr), ("pass", trust.min_tnr)):
         if Rate(sealed[verdict], sealed[verdict]).interval[0] < least:
@@ -334,7 +336,7 @@ def pick_examples(project: Project, judge: str, limit: int | None) -> tuple[list
     Failing and passing drafts come in turn, those with a reason first.
     """
     drafts = read_drafts(project, judge)
-    build = [d for d in _drafts_of_pile(project, judge, drafts, "build") if not d.verdicts.disputed]
+    build = [d for d in _load_pile(project, judge, drafts, "build") if not d.verdicts.disputed]
     # A pile that was set by hand may hold a sealed draft's twin.
     settings = project.config.judges[judge]
     sealed = {twin_key(draft, settings) for draft in drafts if draft.pile == "sealed"}
@@ -342,7 +344,7 @@ def pick_examples(project: Project, judge: str, limit: int | None) -> tuple[list
     build.sort(key=lambda draft: not (draft.label and draft.label.reason))
     failing, passing = ([d for d in build if d.fails == fails] for fails in (True, False))
     mixed = [draft for draft in chain.from_iterable(zip_longest(failing, passing)) if draft]
-    return mixed[:limit], list(_leak_warnings(project, judge, drafts))
+    return mixed[:limit], list(_warn_of_leaks(project, judge, drafts))
 
 
 def confirm_rewording(project: Project, judge: str) -> dict[str, int]:
@@ -366,4 +368,4 @@ def measure_judge(project: Project, judge: str, options: CallOptions, **asked: A
 
 def shown_to_judge(settings: JudgeSettings, draft: Draft) -> dict[str, str]:
     """What the judge is shown besides the draft's text, by field."""
-    return shown_fields(settings, *logged_case(draft.id, draft.text, draft.fields))
+    return pick_shown_fields(settings, *logged_case(draft.id, draft.text, draft.fields))

@@ -13,13 +13,13 @@ from evalconf.core.files import read_text, shown_path, write_atomically
 from evalconf.project.cases import has_cases
 from evalconf.project.editing import add_entry
 from evalconf.project.labels import judge_folder
-from evalconf.project.loading import Project, name_mistakes
+from evalconf.project.loading import Project, find_name_mistakes
 from evalconf.project.overlap import (
     EVIDENCE_FIELDS,
     REFERENCE_FIELDS,
     REQUEST_FIELDS,
+    find_request_field,
     first_cases,
-    request_field,
 )
 from evalconf.project.pins import default_target
 
@@ -32,7 +32,7 @@ class NewJudge(Struct, frozen=True):
     prompt: Path
 
 
-def new_judge(
+def create_judge(
     project: Project,
     name: str,
     *,
@@ -48,7 +48,7 @@ def new_judge(
     """
     if name in project.config.judges or name in project.config.checks:
         raise InputError(f"'{name}' already names a judge or a check", hint="choose another name")
-    for mistake in name_mistakes({"judges": {name: {}}}):
+    for mistake in find_name_mistakes({"judges": {name: {}}}):
         raise InputError(mistake.cause)
     if model is None and len(project.config.models) != 1:
         raise InputError(
@@ -59,7 +59,7 @@ def new_judge(
     known = {one.name: key for key, one in project.config.models.items()}
     is_new_model = "/" in model and model not in known
     model_key = f"{name}-model" if is_new_model else project.pick("models", known.get(model, model))
-    fields = list(sees) or _fields_for(like, suite, project)
+    fields = list(sees) or _choose_fields(like, suite, project)
     text = usual_prompt(like, fields) if like else _own_prompt(question or "", fields)
     prompt = judge_folder(project, name) / "prompt.txt"
     if prompt.exists() and read_text(prompt) != text:
@@ -99,7 +99,7 @@ def _suite_with_cases(project: Project, suite: str | None) -> str | None:
     return next((one for one in suites if has_cases(project, one)), None)
 
 
-def _fields_for(like: str | None, suite: str | None, project: Project) -> list[str]:
+def _choose_fields(like: str | None, suite: str | None, project: Project) -> list[str]:
     suite = _suite_with_cases(project, suite)
     cases = first_cases(project, suite) if suite else []
 
@@ -108,7 +108,7 @@ def _fields_for(like: str | None, suite: str | None, project: Project) -> list[s
 
     if like == "grounded":
         return [first_in_use(EVIDENCE_FIELDS) or "retrieved"]
-    request = request_field(project, cases)
+    request = find_request_field(project, cases)
     if like is None:
         target = project.config.targets.get(default_target(project, suite) or "") if suite else None
         evidence = "retrieved" if target and target.retrieve else first_in_use(EVIDENCE_FIELDS)

@@ -50,9 +50,9 @@ def deal_piles(
 
     drafts = sorted(labelled, key=lambda draft: draft.id)  # so the file's order changes nothing
     settled = {draft.source: draft.pile for draft in drafts if draft.pile}
-    groups = _groups(drafts, settings)
+    groups = _group_sources(drafts, settings)
     of_groups = {groups[source]: pile for source, pile in settled.items()}
-    table = _Table(_targets(Counter(map(stratum, drafts)), shares))
+    table = _Table(_size_piles(Counter(map(stratum, drafts)), shares))
     free: defaultdict[str, Counter[StratumKey]] = defaultdict(Counter)
     for draft in drafts:
         if pile := draft.pile or settled.get(draft.source) or of_groups.get(groups[draft.source]):
@@ -78,7 +78,7 @@ def twin_key(draft: Draft, settings: JudgeSettings) -> str:
     return f"{text}\0{loose_form(as_text(given))}"
 
 
-def _groups(drafts: list[Draft], settings: JudgeSettings) -> dict[str, str]:
+def _group_sources(drafts: list[Draft], settings: JudgeSettings) -> dict[str, str]:
     """For each source, one that stands for all those that identical drafts tie it to."""
     leaders = {draft.source: draft.source for draft in drafts}
 
@@ -95,7 +95,9 @@ def _groups(drafts: list[Draft], settings: JudgeSettings) -> dict[str, str]:
     return {source: leader_of(source) for source in leaders}
 
 
-def _targets(counts: Counter[StratumKey], shares: PileShares) -> dict[str, dict[StratumKey, float]]:
+def _size_piles(
+    counts: Counter[StratumKey], shares: PileShares
+) -> dict[str, dict[StratumKey, float]]:
     """Build is balanced, and sealed keeps the natural mix."""
     targets: dict[str, dict[StratumKey, float]] = {pile: {} for pile in PILES}
     sealed = 1 - shares.build - shares.dev

@@ -87,15 +87,15 @@ def export_sheet(
             code="FILES_EXIST",
         )
     settings = project.config.judges[judge]
-    drafts = _drafts_for(project, judge, person)[:size]
+    drafts = _choose_drafts(project, judge, person)[:size]
     asked = _question_hash(judge, settings.question)
     rows = [_sheet_row(settings, draft, asked) for draft in drafts]
     question = settings.question or _NO_QUESTION
     if suffix == ".csv":
         # Without the byte-order mark, Excel does not read the file as UTF-8.
-        write_atomically(path, ["\ufeff", *map(csv_line, _table(question, rows))])
+        write_atomically(path, ["\ufeff", *map(csv_line, _tabulate_drafts(question, rows))])
     elif suffix == ".xlsx":
-        _write_workbook(path, _table(question, rows))
+        _write_workbook(path, _tabulate_drafts(question, rows))
     else:
         write_atomically(path, _page(judge, question, rows, person))
     return ExportedSheet(len(drafts), sum(map(_lacks_label, drafts)))
@@ -112,7 +112,7 @@ def _lacks_label(draft: Draft) -> bool:
     return draft.label is None or draft.is_outdated
 
 
-def _drafts_for(project: Project, judge: str, person: str) -> list[Draft]:
+def _choose_drafts(project: Project, judge: str, person: str) -> list[Draft]:
     """In a random order, which tells nothing of piles. Those that lack a label come first."""
     work = load_workload(project, judge, person)
     if not work.drafts:
@@ -152,7 +152,7 @@ def _content_hash(draft: Draft, shown: dict[str, str]) -> str:
     return digest([draft.text, shown])[-8:]
 
 
-def _table(question: str, rows: Sequence[_SheetRow]) -> list[list[str]]:
+def _tabulate_drafts(question: str, rows: Sequence[_SheetRow]) -> list[list[str]]:
     """The header and the rows, in the order in which a person reads and fills them."""
     fields = list(dict.fromkeys(field for row in rows for field in row.shown))
     own = {_letters(name) for name in _COLUMNS}

@@ -14,7 +14,7 @@ from evalconf.core.files import shown_path
 from evalconf.core.json_files import read_versioned
 from evalconf.core.result import Result
 from evalconf.core.run import AuditedRate, Run
-from evalconf.project.calibration import trust_for
+from evalconf.project.calibration import adjust_trust
 from evalconf.project.labels import (
     DraftLine,
     disputed_drafts,
@@ -131,7 +131,7 @@ def sum_up_audit(project: Project, judge: str, sample: AuditSample) -> Audit:
 def with_audits(project: Project, results: Results) -> Run:
     """The run with what is known today of its judges' true failure rates."""
     run = results.run
-    trust = {judge: trust_for(run, judge, known) for judge, known in run.trust.items()}
+    trust = {judge: adjust_trust(run, judge, known) for judge, known in run.trust.items()}
     for judge in trust:
         path = audit_path(project, judge, run.id)
         if judge in project.config.judges and path.exists():

@@ -24,7 +24,7 @@ from evalconf.project.labels import (
     writer_of,
 )
 from evalconf.project.loading import Project
-from evalconf.project.pins import judge_pins
+from evalconf.project.pins import pin_judge
 from evalconf.project.settings import TrustPolicy
 from evalconf.stats.agreement import CorrectedRate, correct_rate
 from evalconf.stats.rates import Rate, fail_rate
@@ -198,7 +198,7 @@ def current_trust(project: Project, judge: str) -> Trust:
     calibration = read_calibration(project, judge)
     if not calibration.measurements:
         return Unmeasured("it has not been measured")
-    pins = judge_pins(project, judge)
+    pins = pin_judge(project, judge)
     if all(measurement.pins != pins for measurement in calibration.measurements):
         return Unmeasured("it has changed since it was measured")
     sealed = [draft for draft in read_drafts(project, judge) if draft.pile == "sealed"]
@@ -212,22 +212,23 @@ def current_trust(project: Project, judge: str) -> Trust:
         )
     trust = project.config.judges[judge].trust
     writers = sorted({draft.drawn.name for draft in sealed if draft.drawn.target})
-    found = measured_trust(measurement, sealed, trust)
+    found = decide_trust(measurement, sealed, trust)
     return replace(found, looks=calibration.looks(sealed), written_by=writers or UNSET)
 
 
-def measured_trust(
+def decide_trust(
     measurement: Measurement, pile: list[Draft], trust: TrustPolicy
 ) -> Trusted | Untrusted:
     """The trust that a measurement earns. With `trust.by`, every slice must earn it."""
     slices = measurement.sliced(pile, trust.by)
     short_of = {
-        value: trust_obstacles(measurement, pile, part, trust) for value, part in slices.items()
+        value: list_trust_obstacles(measurement, pile, part, trust)
+        for value, part in slices.items()
     }
     reasons = [f"{value}: {' and '.join(found)}" for value, found in short_of.items() if found]
     in_doubt = disputed_drafts(pile) or outdated_drafts(pile)
     if not slices or measurement.after_reveal or measurement.pile != "sealed" or in_doubt:
-        reasons = trust_obstacles(measurement, pile, measurement.confusion, trust)
+        reasons = list_trust_obstacles(measurement, pile, measurement.confusion, trust)
     parts = {
         value: SliceTrust(**asdict(slices[value]), trusted=not short_of[value]) for value in slices
     }
@@ -240,7 +241,7 @@ def measured_trust(
     )
 
 
-def trust_obstacles(
+def list_trust_obstacles(
     measurement: Measurement, pile: list[Draft], part: Confusion, trust: TrustPolicy
 ) -> list[str]:
     """The reasons why a measurement, or one slice of it, earns no trust."""
@@ -260,7 +261,7 @@ def corrected_rate(trust: Measured, counts: Mapping[str, int]) -> CorrectedRate:
     return correct_rate(fail_rate(counts), measured.tpr, measured.tnr)
 
 
-def trust_for(run: Run, judge: str, trust: Trust) -> Trust:
+def adjust_trust(run: Run, judge: str, trust: Trust) -> Trust:
     """A judge's trust as it holds for this run.
 
     A judge errs differently on another target's outputs, which no correction can know.

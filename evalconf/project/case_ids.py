@@ -12,14 +12,14 @@ from evalconf.core.files import rewrite_text, shown_path, write_atomically
 from evalconf.core.json_files import parse_json
 from evalconf.core.records import (
     column_name,
+    find_item_starts,
     has_json_lines,
     is_known_column,
-    item_starts,
     list_start,
 )
 from evalconf.core.tables import read_table, separator_of
 from evalconf.core.yaml_files import read_yaml
-from evalconf.project.cases import CaseReader, Dataset, expected_fields
+from evalconf.project.cases import CaseReader, Dataset, list_expected_fields
 from evalconf.project.loading import Project
 
 
@@ -46,7 +46,7 @@ def write_ids(project: Project, suite: str) -> int:
         with collect_notices(lambda _: None):
             for path, cases in by_file.items():
                 text = originals[path].removeprefix("\ufeff").replace("\r\n", "\n")
-                rewrite_text(path, _edited(text, _edits(project, suite, path, text, cases)))
+                rewrite_text(path, _edited(text, _plan_edits(project, suite, path, text, cases)))
             after = Dataset(project, suite)
         if after.hash != before.hash or after.unnamed:
             raise InputError("the cases would change")
@@ -69,14 +69,14 @@ def _edited(text: str, edits: Iterator[_Edit]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _edits(
+def _plan_edits(
     project: Project, suite: str, path: Path, text: str, cases: list[tuple[int, str]]
 ) -> Iterator[_Edit]:
     """`cases` has each one's line, and its id where that is to be written."""
     suffix = path.suffix.lower()
     lines = [0, 0, *accumulate(len(line) + 1 for line in text.split("\n"))]
     if suffix in (".csv", ".tsv"):
-        yield from _table_edits(path, text, lines, cases, expected_fields(project, suite))
+        yield from _plan_table_edits(path, text, lines, cases, list_expected_fields(project, suite))
         return
     if suffix in (".yaml", ".yml"):
         file = read_yaml(path)
@@ -90,10 +90,12 @@ def _edits(
             if len(keys) == depth and keys[:-1] == above
         ]
     elif suffix == ".json" and text.lstrip()[0] == "[":
-        starts = list(item_starts(text))
+        starts = list(find_item_starts(text))
     elif suffix == ".json" and not has_json_lines(path):
         field = _list_of_cases(project, suite, path, parse_json(text, path))
-        starts = list(item_starts(text, list_start(text, field))) if field else [text.index("{")]
+        starts = (
+            list(find_item_starts(text, list_start(text, field))) if field else [text.index("{")]
+        )
     else:
         starts = [text.index("{", lines[line]) for line, _ in cases]
     for start, (_, name) in zip(starts, cases, strict=True):
@@ -112,7 +114,7 @@ def _list_of_cases(project: Project, suite: str, path: Path, whole: Any) -> str 
     )
 
 
-def _table_edits(
+def _plan_table_edits(
     path: Path, text: str, lines: list[int], cases: list[tuple[int, str]], known: list[str]
 ) -> Iterator[_Edit]:
     is_known = is_known_column(known)

@@ -87,7 +87,7 @@ class CaseReader:
     def __init__(self, project: Project, suite: str) -> None:
         self._project, self._suite = project, suite
         self._settings = project.config.suites[suite]
-        self._known = expected_fields(project, suite)
+        self._known = list_expected_fields(project, suite)
         targets = project.config.targets.values()
         self._of_targets = [path for target in targets for path in target.structured_fields]
         self._of_suite = self._wanted(self._settings.checks)
@@ -380,7 +380,7 @@ class Dataset:
             )
 
     def _load(self, project: Project, reader: CaseReader) -> None:
-        builder = _CaseBuilder(project, self.suite, case_roots(project, self.suite))
+        builder = _CaseBuilder(project, self.suite, find_case_roots(project, self.suite))
         root, mistakes = project.root, list[InputError]()
         for path in case_files(project, self.suite):
             file = project.relative(path)
@@ -508,7 +508,7 @@ def has_cases(project: Project, suite: str) -> bool:
         return False
 
 
-def case_roots(project: Project, suite: str) -> list[Path]:
+def find_case_roots(project: Project, suite: str) -> list[Path]:
     """The folders that a path in a case is tried against."""
     settings = project.config.suites[suite]
     if settings.root is not None:
@@ -518,7 +518,7 @@ def case_roots(project: Project, suite: str) -> list[Path]:
     return [base.parent] if base == project.root / settings.cases[0] else [base, base.parent]
 
 
-def expected_fields(project: Project, suite: str) -> list[str]:
+def list_expected_fields(project: Project, suite: str) -> list[str]:
     """The field names that evals.yaml and the prompts use, which a table may spell otherwise."""
     config, settings = project.config, project.config.suites[suite]
     paths = [*settings.files, *settings.fields.values(), "retrieved"]

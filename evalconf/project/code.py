@@ -62,7 +62,7 @@ class Identity:
     @property
     def meaning(self) -> str:
         """All its code, less comments, docstrings, layout and definitions that it cannot reach."""
-        return _meaning((self._source, *map(_module_text, self.imports)), self._name)
+        return _hash_meaning((self._source, *map(_module_text, self.imports)), self._name)
 
 
 def _module_text(path: Path) -> str:
@@ -74,19 +74,19 @@ def _module_text(path: Path) -> str:
 @lru_cache(maxsize=2048)
 def _syntax_hash(source: str) -> str:
     try:
-        return digest(_dumped(ast.parse(source)))
+        return digest(_dump_node(ast.parse(source)))
     except _UNPARSABLE:
         return digest(source)
 
 
-def _dumped(node: Any) -> str:
+def _dump_node(node: Any) -> str:
     """Unlike `ast.dump`, it leaves out the empty fields that each new Python adds."""
     if isinstance(node, list):
-        return f"[{','.join(map(_dumped, node))}]"
+        return f"[{','.join(map(_dump_node, node))}]"
     if not isinstance(node, ast.AST):
         return ascii(node)
     fields = (
-        f"{name}={_dumped(value)}"
+        f"{name}={_dump_node(value)}"
         for name, value in ast.iter_fields(node)
         if value is not None and value != []
     )
@@ -94,7 +94,7 @@ def _dumped(node: Any) -> str:
 
 
 @lru_cache(maxsize=64)
-def _meaning(sources: tuple[str, ...], name: str) -> str:
+def _hash_meaning(sources: tuple[str, ...], name: str) -> str:
     try:
         body = [node for source in sources for node in _without_docstrings(source).body]
     except _UNPARSABLE:
@@ -143,13 +143,13 @@ class _Mentions(NamedTuple):
 def with_imports(root: Path, files: Iterable[Path]) -> list[Path]:
     """The files, then all that they import from the project, directly or not."""
     found = list(dict.fromkeys(Path(normpath(file)) for file in files))
-    folders = dict.fromkeys(_usual_folders(root, found))
+    folders = dict.fromkeys(_list_usual_folders(root, found))
     known, tried = set(found), set[tuple[str, ...]]()
     searched = 0
     while searched < len(folders):  # a file may add a folder in which an earlier one finds more
         searched = len(folders)
         for file in found:  # it grows as it is walked
-            mentions = _mentions(_text(file))
+            mentions = _find_mentions(_text(file))
             folders |= dict.fromkeys(_added_folders(root, file, mentions))
             by_path = [path for text in mentions.paths for path in _files_named(text, folders)]
             folders |= dict.fromkeys(path.parent for path in by_path)  # for their neighbours
@@ -160,7 +160,7 @@ def with_imports(root: Path, files: Iterable[Path]) -> list[Path]:
     return found
 
 
-def program_files(root: Path, command: Iterable[str]) -> list[Path]:
+def find_program_files(root: Path, command: Iterable[str]) -> list[Path]:
     """The project's files that a command names, and what those in Python or JavaScript import."""
     words = [word for word in command if not Path(word).is_absolute()]
     modules = [word.replace(".", "/") for flag, word in pairwise(words) if flag == "-m"]
@@ -178,7 +178,7 @@ def program_files(root: Path, command: Iterable[str]) -> list[Path]:
     return list(dict.fromkeys([*found, *imported]))
 
 
-def _usual_folders(root: Path, files: list[Path]) -> Iterator[Path]:
+def _list_usual_folders(root: Path, files: list[Path]) -> Iterator[Path]:
     """Where the loader looks, and the package around the project, which may be installed."""
     for file in files:
         yield (top := file.parent)
@@ -209,7 +209,7 @@ def _imported(
 ) -> Iterator[Path]:
     for dots, parts in mentions.modules:
         for folder in file.parents[dots - 1 : dots] if dots else folders:
-            yield from _modules(str(folder), parts, tried)
+            yield from _find_modules(str(folder), parts, tried)
 
 
 def _files_named(text: str, folders: Iterable[Path]) -> Iterator[Path]:
@@ -225,7 +225,7 @@ def _text(file: Path) -> str:
 
 
 @lru_cache(maxsize=2048)
-def _mentions(text: str) -> _Mentions:
+def _find_mentions(text: str) -> _Mentions:
     code = re.sub(_COMMENT_OR_STRING, " ", text).replace("\\\n", " ")
     modules = [
         (len(dots), [part for part in f"{package}.{name}".split(".") if part])
@@ -242,7 +242,7 @@ def _mentions(text: str) -> _Mentions:
     return _Mentions(modules, paths, extends_path="sys.path" in code)
 
 
-def _modules(folder: str, parts: list[str], tried: set[tuple[str, ...]]) -> Iterator[Path]:
+def _find_modules(folder: str, parts: list[str], tried: set[tuple[str, ...]]) -> Iterator[Path]:
     """The module, and the packages on the way to it."""
     for count in range(1, len(parts) + 1):
         if (key := (folder, *parts[:count])) not in tried:

@@ -41,7 +41,7 @@ def mode_key(name: str) -> str:
     return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
 
 
-def valid_name(name: str) -> str:
+def validate_name(name: str) -> str:
     """Tidy a mode's name, or refuse it."""
     name = " ".join(name.split())
     if not mode_key(name) or len(name) > LONGEST_NAME:
@@ -64,10 +64,10 @@ def parse_modes(file: Any, path: Path) -> list[Mode]:
     modes = file.get("modes", {}) if isinstance(file, dict) else None
     if not isinstance(modes, dict):
         raise InputError(f"{shown_path(path)}: 'modes' must map each mode's name to its settings")
-    return [_mode(path, name, settings) for name, settings in modes.items()]
+    return [_read_mode(path, name, settings) for name, settings in modes.items()]
 
 
-def _mode(path: Path, name: str, settings: Any) -> Mode:
+def _read_mode(path: Path, name: str, settings: Any) -> Mode:
     kinds = {key: type(value) for key, value in asdict(Mode("")).items() if key != "name"}
     if not (
         isinstance(settings, dict)

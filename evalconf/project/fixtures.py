@@ -3,8 +3,6 @@
 A collection's docs as they are in its folder today: what `fixture: docs` stands for.
 """
 
-from __future__ import annotations
-
 import os
 import re
 import threading
@@ -125,7 +123,7 @@ def trial_fixtures(project: Project) -> list[str]:
     return [path.stem for path in sorted(paths, key=lambda path: -path.stat().st_mtime)]
 
 
-def known_fixtures(project: Project, collection: str) -> list[str]:
+def list_fixtures(project: Project, collection: str) -> list[str]:
     """A collection's fixtures in the project, and the last few that only this machine has."""
     committed, trials = (
         [name for name in names if name.startswith(f"{collection}@")]
@@ -270,7 +268,7 @@ def read_sources(
     project: Project, name: str, snapshots: Snapshots, progress: Progress
 ) -> ReadSources:
     """Read a collection's folder into the store. The caller has the turn to ingest."""
-    from evalconf.documents.outline import anchor_style
+    from evalconf.documents.outline import detect_anchor_style
     from evalconf.documents.reader import SourceReader, clashing_names, list_sources
     from evalconf.project.decisions import decisions_path
 
@@ -285,7 +283,7 @@ def read_sources(
         ],
         eval_set=project.root / entry.eval_set if entry.eval_set else None,
     )
-    with SourceReader(entry.chunking, anchor_style(folder.resolve())) as reader:
+    with SourceReader(entry.chunking, detect_anchor_style(folder.resolve())) as reader:
         sources, files_parsed = _read_files(reader, listing.files, snapshots, progress)
     sources += map(snapshots.sources.add, listing.refused)
     sources += map(snapshots.sources.add, clashing_names(source.name for source in sources))

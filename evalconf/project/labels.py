@@ -106,11 +106,11 @@ class _Row(NamedTuple):
         return self.is_added, self.is_logged, self.label.when if self.label else NEVER
 
 
-def _verdicts_of(
+def _sum_up_verdicts(
     draft_id: str, records: Sequence[tuple[Record, bool]], question: str | None
 ) -> Verdicts:
     """Sum up the rows on a draft. Each comes with whether it is from the file of additions."""
-    rows = [_row(*record) for record in records]
+    rows = [_read_row(*record) for record in records]
     if not any("verdict" in row.record.data for row in rows):
         record = rows[0].record
         raise record.error(f"'verdict' is missing (the fields there: {', '.join(record.data)})")
@@ -120,14 +120,14 @@ def _verdicts_of(
     pile = min((row.pile for row in piled), key=PILES.index, default="")
     if any(row.label and row.is_added and not row.is_logged for row in rows):
         rows = [row for row in rows if row.is_added]  # in format 1, an addition was a correction
-    latest = sorted(_latest(draft_id, rows), key=lambda one: (one.when, loose_form(one.by)))
+    latest = sorted(_keep_latest(draft_id, rows), key=lambda one: (one.when, loose_form(one.by)))
     given = [label for label in latest if label.verdict]
     given = [label for label in given if label.by] or given  # an unsigned label is nobody's view
     heard = [label for label in given if not label.is_outdated(question)] or given
     return Verdicts(tuple(latest), tuple(heard), pile)
 
 
-def _latest(draft_id: str, rows: Iterable[_Row]) -> list[Label]:
+def _keep_latest(draft_id: str, rows: Iterable[_Row]) -> list[Label]:
     kept: dict[tuple[str, bool], _Row] = {}
     for row in sorted(rows, key=lambda row: row.rank):
         if (label := row.label) is None:
@@ -148,7 +148,7 @@ def _latest(draft_id: str, rows: Iterable[_Row]) -> list[Label]:
     return [row.label for row in kept.values() if row.label]
 
 
-def _row(record: Record, is_added: bool) -> _Row:
+def _read_row(record: Record, is_added: bool) -> _Row:
     data = record.data
     if isinstance(version := data.get("version"), int):
         check_version(record.path, version, VERSION)
@@ -305,13 +305,13 @@ def read_drafts(project: Project, judge: str) -> list[Draft]:
     known += [path.partition(".")[0] for path in known]
     drafts: dict[str, Draft] = {}
     for record in _records(project, judge, "drafts", known=known, required=["draft"]):
-        draft = _draft(record)
+        draft = _read_draft(record)
         first = drafts.setdefault(draft.id, draft)
         if first is not draft and _content(first) != _content(draft):
             raise record.error(f"the id '{draft.id}' is already taken, at {first.place}")
         if draft.drawn.pile:
             drafts[draft.id] = draft
-    rows = _label_rows(project, judge, drafts)
+    rows = _read_label_rows(project, judge, drafts)
     for draft_id, ((record, _), *_) in rows.items():
         if draft_id not in drafts:
             file = shown_path(given_path(project, judge, "drafts"))
@@ -319,14 +319,14 @@ def read_drafts(project: Project, judge: str) -> list[Draft]:
             guess = nearest if nearest.endswith("?") else ""
             raise record.error(f"{file} has no draft '{draft_id}'{guess}")
     questions = questions_of(project, judge)
-    return [_labelled(draft, rows, questions) for draft in drafts.values()]
+    return [_attach_labels(draft, rows, questions) for draft in drafts.values()]
 
 
 def with_labels(project: Project, judge: str, drafts: Sequence[Draft]) -> list[Draft]:
     """The same drafts with their labels as they are now, which is quicker than reading both."""
-    rows = _label_rows(project, judge, {draft.id for draft in drafts})
+    rows = _read_label_rows(project, judge, {draft.id for draft in drafts})
     questions = questions_of(project, judge)
-    return [_labelled(draft, rows, questions) for draft in drafts]
+    return [_attach_labels(draft, rows, questions) for draft in drafts]
 
 
 def id_of(record: Record) -> str:
@@ -369,7 +369,7 @@ def _records(
             yield from read_records(path, known=known, required=required, literals=["retrieved"])
 
 
-def _draft(record: Record) -> Draft:
+def _read_draft(record: Record) -> Draft:
     draft_id = id_of(record)
     # Where drafts and labels share a file, a Python judge must not be handed the answer.
     hidden = ("draft", "verdict", "reason", "pile")
@@ -398,12 +398,12 @@ def _content(draft: Draft) -> tuple[str, dict[str, Any]]:
     return draft.text, {k: v for k, v in draft.fields.items() if k not in LABEL_FIELDS}
 
 
-def _label_rows(project: Project, judge: str, drafts: Collection[str]) -> _Rows:
+def _read_label_rows(project: Project, judge: str, drafts: Collection[str]) -> _Rows:
     rows: _Rows = defaultdict(list)
     given = given_path(project, judge, "labels")
     for record in _records(project, judge, "labels", known=list(LABEL_FIELDS), required=[]):
         rows[id_of(record)].append((record, record.path != given))
-    for path in _earlier_labels(project, judge):
+    for path in _find_earlier_labels(project, judge):
         own: _Rows = defaultdict(list)
         for record in read_records(path, known=list(LABEL_FIELDS)):
             if "draft" not in record.data and id_of(record) in drafts:
@@ -415,7 +415,7 @@ def _label_rows(project: Project, judge: str, drafts: Collection[str]) -> _Rows:
     return rows
 
 
-def _earlier_labels(project: Project, judge: str) -> list[Path]:
+def _find_earlier_labels(project: Project, judge: str) -> list[Path]:
     """The files that evalconf wrote labels to before `labels` named another. They still count."""
     folder = judge_folder(project, judge)
     ways = (given_path, writable_path)
@@ -438,7 +438,7 @@ def _signed(row: tuple[Record, bool]) -> tuple[Record, bool]:
     return msgspec.structs.replace(record, data=record.data | {"labelled_by": by}), is_added
 
 
-def _labelled(draft: Draft, rows: _Rows, questions: Questions) -> Draft:
+def _attach_labels(draft: Draft, rows: _Rows, questions: Questions) -> Draft:
     if not (own := rows.get(draft.id)):
         return replace(draft, verdicts=Verdicts(), is_outdated=False)
     source = next(filter(None, (record.name("source") for record, _ in own[::-1])), draft.source)
@@ -446,7 +446,7 @@ def _labelled(draft: Draft, rows: _Rows, questions: Questions) -> Draft:
         named = as_text(record.data.get("question") or "")
         if question := questions.answered(draft.key, named):
             record.data["question"] = question
-    verdicts = _verdicts_of(draft.id, own, questions.question)
+    verdicts = _sum_up_verdicts(draft.id, own, questions.question)
     is_outdated = any(label.is_outdated(questions.question) for label in verdicts.standing)
     return replace(draft, source=source, verdicts=verdicts, is_outdated=is_outdated)
 
@@ -471,10 +471,10 @@ def writer_of(run: Run) -> DraftOrigin:
 def draft_of(run: Run, result: Result) -> DraftLine:
     """A result's output with all that a judge may be shown of it, in a draft's line."""
     assert result.output is not None
-    return draft_of_output(run, result.case, result.output)
+    return make_draft_of_output(run, result.case, result.output)
 
 
-def draft_of_output(run: Run, case: Case, output: Output) -> DraftLine:
+def make_draft_of_output(run: Run, case: Case, output: Output) -> DraftLine:
     from evalconf.core.redaction import Redactor
 
     seen = fields_seen(case, output)

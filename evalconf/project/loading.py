@@ -117,13 +117,13 @@ class Mistake(NamedTuple):
     cause: str
 
 
-def schema_mistakes(error: ValidationError) -> Iterator[Mistake]:
+def list_schema_mistakes(error: ValidationError) -> Iterator[Mistake]:
     """Put pydantic's errors in plain words."""
     for found in error.errors():
         keys = tuple(key for key in found["loc"] if not str(key).startswith("<"))
         kind, given, context = found["type"], found["input"], found.get("ctx", {})
         if kind == "extra_forbidden":
-            cause = f"unknown key '{keys[-1]}'{suggest(keys[-1], _valid_keys(keys[:-1]))}"
+            cause = f"unknown key '{keys[-1]}'{suggest(keys[-1], _list_valid_keys(keys[:-1]))}"
         elif kind == "missing":
             keys, cause = keys[:-1], f"'{keys[-1]}' is missing"
         elif kind == "literal_error":
@@ -139,7 +139,7 @@ def schema_mistakes(error: ValidationError) -> Iterator[Mistake]:
         yield Mistake(keys, cause)
 
 
-def _valid_keys(keys: Keys) -> list[str]:
+def _list_valid_keys(keys: Keys) -> list[str]:
     section: type[BaseModel] = Config
     skip_name = False
     for key in keys:
@@ -158,7 +158,7 @@ def _sections_in(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from _sections_in(argument)
 
 
-def _texts_at(value: Any, pattern: str, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
+def _find_texts(value: Any, pattern: str, keys: Keys = ()) -> Iterator[tuple[Keys, str]]:
     first, _, rest = pattern.partition(".")
     if not pattern:
         if isinstance(value, str):
@@ -168,7 +168,7 @@ def _texts_at(value: Any, pattern: str, keys: Keys = ()) -> Iterator[tuple[Keys,
     elif isinstance(value, dict):
         for key in value:
             if first in ("*", key):
-                yield from _texts_at(value[key], rest, (*keys, key))
+                yield from _find_texts(value[key], rest, (*keys, key))
 
 
 def _entries(raw: dict[str, Any], section: str) -> dict[str, Any]:
@@ -176,7 +176,7 @@ def _entries(raw: dict[str, Any], section: str) -> dict[str, Any]:
     return entries if isinstance(entries, dict) else {}
 
 
-def name_mistakes(raw: dict[str, Any]) -> Iterator[Mistake]:
+def find_name_mistakes(raw: dict[str, Any]) -> Iterator[Mistake]:
     """Find bad names, paths and variables, and names that refer to nothing."""
     for section in _NAMED_SECTIONS:
         for name in _entries(raw, section):
@@ -186,14 +186,14 @@ def name_mistakes(raw: dict[str, Any]) -> Iterator[Mistake]:
         yield Mistake(("judges", name), "a check has this name too, and results go by name")
     for pattern, section in _REFERENCES.items():
         defined = _entries(raw, section)
-        for keys, name in _texts_at(raw, pattern):
+        for keys, name in _find_texts(raw, pattern):
             if name not in defined:
                 yield Mistake(keys, f"unknown {section[:-1]} '{name}'{suggest(name, defined)}")
-    for keys, name in _texts_at(raw, "tiers.*.suites"):
+    for keys, name in _find_texts(raw, "tiers.*.suites"):
         suite = _entries(raw, "suites").get(name)
         if isinstance(suite, dict) and suite.get("holdout") is True:
             yield Mistake(keys, f"'{name}' is a holdout, which belongs to no tier")
-    for keys, fixture in _texts_at(raw, "suites.*.fixture"):
+    for keys, fixture in _find_texts(raw, "suites.*.fixture"):
         known = _entries(raw, "collections")
         if fixture not in known and not re.fullmatch(r"[\w.-]+@[0-9a-f]+", fixture):
             cause = f"'{fixture}' must look like docs@a91f4c7, or name a collection"
@@ -204,7 +204,7 @@ def name_mistakes(raw: dict[str, Any]) -> Iterator[Mistake]:
 
 def _path_mistakes(raw: dict[str, Any]) -> Iterator[Mistake]:
     for pattern in _PATHS:
-        for keys, path in _texts_at(raw, pattern):
+        for keys, path in _find_texts(raw, pattern):
             try:
                 check_path(path)
             except InputError as error:
@@ -222,9 +222,9 @@ def _variable_mistakes(value: Any, keys: Keys) -> Iterator[Mistake]:
 
 def file_mistakes(raw: dict[str, Any], root: Path) -> Iterator[Mistake]:
     """Find the settings that name a file which is not there."""
-    named = [found for pattern in _FILES for found in _texts_at(raw, pattern)]
+    named = [found for pattern in _FILES for found in _find_texts(raw, pattern)]
     for pattern in _PYTHON:
-        named += [(keys, split_reference(text)[0]) for keys, text in _texts_at(raw, pattern)]
+        named += [(keys, split_reference(text)[0]) for keys, text in _find_texts(raw, pattern)]
     for keys, name in named:
         if "{{" in name or "\n" in name or len(name) > 250:
             cause = "expected the path of a file"
@@ -313,7 +313,7 @@ def _is_name(keys: Keys) -> bool:
     return keys[-2:-1] == ("where",) and keys[-1] in ("id", "source", "tag")
 
 
-def supplied_project(
+def make_supplied_project(
     settings: dict[str, Any], supplied: Supplied, beside: str | Path | None
 ) -> Project:
     """Make a project of settings from the Python API.
@@ -386,11 +386,11 @@ def _validate(source: YamlFile, check_files: bool) -> Config:
 
 def read_settings(raw: dict[str, Any]) -> tuple[Config | None, list[Mistake]]:
     """Check raw settings. There is no config where they do not fit the schema."""
-    mistakes = list(name_mistakes(raw))
+    mistakes = list(find_name_mistakes(raw))
     try:
         return Config.model_validate(raw), mistakes
     except ValidationError as error:
-        return None, [*mistakes, *schema_mistakes(error)]
+        return None, [*mistakes, *list_schema_mistakes(error)]
 
 
 def _place(source: YamlFile, keys: tuple[str | int, ...]) -> str:

@@ -34,11 +34,11 @@ from evalconf.project.loading import Project, load_project
 from evalconf.project.pins import (
     Move,
     check_pins,
-    collection_pins,
-    judge_pins,
-    moves_between,
-    suite_pins,
-    target_pins,
+    find_moves,
+    pin_collection,
+    pin_judge,
+    pin_suite,
+    pin_target,
 )
 from evalconf.project.prompts import read_prompt
 from evalconf.store.database import FILE_NAME, open_store
@@ -47,10 +47,10 @@ from evalconf.store.runs import list_runs
 
 VERSION = 1
 _PINS_OF = {
-    "targets": target_pins,
-    "judges": judge_pins,
+    "targets": pin_target,
+    "judges": pin_judge,
     "checks": check_pins,
-    "collections": collection_pins,
+    "collections": pin_collection,
 }
 SECTIONS = ("suites", *_PINS_OF)
 FIXTURES = "fixtures"  # the section that says what each fixture without a hash stands for
@@ -93,8 +93,8 @@ def parse_lock(text: str, path: Path) -> PinTree:
     return lock
 
 
-def current_pins(project: Project, datasets: Iterable[Dataset], sections: Iterable[str]) -> PinTree:
-    pins = {"suites": {dataset.suite: suite_pins(project, dataset) for dataset in datasets}}
+def pin_project(project: Project, datasets: Iterable[Dataset], sections: Iterable[str]) -> PinTree:
+    pins = {"suites": {dataset.suite: pin_suite(project, dataset) for dataset in datasets}}
     for section in sections:
         names = getattr(project.config, section)
         pins[section] = {name: _PINS_OF[section](project, name) for name in names}
@@ -114,19 +114,19 @@ def require_current_for_run(
     today's docs by collection. The gate gives none, as the docs are what it tests.
     """
     lock = _existing_lock(project)
-    current = current_pins(project, datasets, ("targets", "judges", "checks"))
+    current = pin_project(project, datasets, ("targets", "judges", "checks"))
     locked = {section: lock[section] for section in current}
     locked["suites"] = {d.suite: lock["suites"].get(d.suite) for d in datasets}
     current[FIXTURES] = _fixture_pins(frozen or {})
     locked[FIXTURES] = {name: lock[FIXTURES].get(name) for name in current[FIXTURES]}
-    if moves := list(moves_between(locked, current)):
+    if moves := list(find_moves(locked, current)):
         raise stale_lock_error(project, moves)
 
 
 def require_current(project: Project, section: str, name: str) -> None:
     """Exit 3 unless the lock has today's pins of one target, judge, check or collection."""
     locked = _existing_lock(project)[section].get(name)
-    if moves := list(moves_between(locked, _PINS_OF[section](project, name), (section, name))):
+    if moves := list(find_moves(locked, _PINS_OF[section](project, name), (section, name))):
         raise stale_lock_error(project, moves)
 
 
@@ -171,7 +171,7 @@ class LockChanges(NamedTuple):
 def check_lock(project: Project) -> None:
     """Exit 3 unless the lock has today's pins of the whole project."""
     lock = read_lock(project)
-    current = _whole_project(project, _datasets(project), is_trial=True)
+    current = _pin_whole_project(project, _datasets(project), is_trial=True)
     if lock is None:
         raise missing_lock_error(project)
     if moves := _moves(lock, current):
@@ -185,7 +185,7 @@ def write_lock(
     earlier = merged or read_lock(project)
     lock = earlier or {section: {} for section in (*SECTIONS, FIXTURES, "tags")}
     datasets = _datasets(project)
-    current = _whole_project(project, datasets, is_trial=False)
+    current = _pin_whole_project(project, datasets, is_trial=False)
     # Every tag that was ever locked is remembered, so that none comes back with other cases.
     tags = {suite: dict(hashes) for suite, hashes in lock["tags"].items()}
     changed = _need_new_tags(datasets, lock)
@@ -199,7 +199,7 @@ def write_lock(
             hint="run `evalconf lock --bump` to raise the tag, or undo the change",
             code="TAG_UNCHANGED",
         )
-    bumped = {d.suite: _next_tag(d.settings.tag, tags[d.suite]) for d in changed}
+    bumped = {d.suite: _choose_next_tag(d.settings.tag, tags[d.suite]) for d in changed}
     if bumped:
         _write_tags(project, bumped)
     for dataset in datasets:
@@ -254,10 +254,10 @@ def _datasets(project: Project) -> list[Dataset]:
 
 
 def _moves(lock: PinTree, current: PinTree) -> list[Move]:
-    return list(moves_between({section: lock[section] for section in current}, current))
+    return list(find_moves({section: lock[section] for section in current}, current))
 
 
-def _whole_project(project: Project, datasets: list[Dataset], *, is_trial: bool) -> PinTree:
+def _pin_whole_project(project: Project, datasets: list[Dataset], *, is_trial: bool) -> PinTree:
     """Today's pins, once it is clear that what they pin can be used."""
     fixtures = {fixture for dataset in datasets for fixture in dataset.fixtures}
     collections = {name for dataset in datasets for name in dataset.collections}
@@ -268,7 +268,7 @@ def _whole_project(project: Project, datasets: list[Dataset], *, is_trial: bool)
             Template(message.source, message.place, is_file=message.is_file)
     _refuse_leaked_holdouts(datasets)
     frozen = freeze_docs(project, collections, is_trial=is_trial)
-    return current_pins(project, datasets, SECTIONS[1:]) | {FIXTURES: _fixture_pins(frozen)}
+    return pin_project(project, datasets, SECTIONS[1:]) | {FIXTURES: _fixture_pins(frozen)}
 
 
 def _refuse_leaked_holdouts(datasets: list[Dataset]) -> None:
@@ -294,7 +294,7 @@ def _refuse_leaked_holdouts(datasets: list[Dataset]) -> None:
         )
 
 
-def _next_tag(tag: str, taken: dict[str, str]) -> str:
+def _choose_next_tag(tag: str, taken: dict[str, str]) -> str:
     while tag in taken:
         # The last number counts up, unless the tag is a date, which would then be a false one.
         number = None if re.fullmatch(r"\d{4}-\d\d(-\d\d)?", tag) else re.search(r"\d+$", tag)

@@ -59,7 +59,7 @@ class EvalCases:
                 self._by_draft[_draft(inputs)] = label
                 self.situations.setdefault(situation_text(inputs), []).append(label)
                 sent = lookup(case.fields, "expect.sent")
-                self._particulars[label] = particulars({**inputs, "sent": sent})
+                self._particulars[label] = find_particulars({**inputs, "sent": sent})
         self._by_draft.pop("", None)
         self.situations.pop("", None)
 
@@ -85,21 +85,21 @@ class EvalCases:
 
     def agreeing(self, cases: Iterable[str], record: Mapping[str, Any]) -> str | None:
         """The first case that has no other value for any of the record's particulars."""
-        own = particulars(record).items()
+        own = find_particulars(record).items()
         for case in cases:
             if all(self._particulars[case].get(path, value) == value for path, value in own):
                 return case
         return None
 
 
-def particulars(record: Mapping[str, Any], parent: str = "") -> dict[str, str]:
+def find_particulars(record: Mapping[str, Any], parent: str = "") -> dict[str, str]:
     """What sets two like questions apart: short fields, figures, and the right answer, by path."""
     found: dict[str, str] = {}
     for field, value in record.items():
         if value is None or _NO_PARTICULAR.fullmatch(field):
             continue
         if isinstance(value, dict):
-            found |= particulars(value, f"{parent}{field}.")
+            found |= find_particulars(value, f"{parent}{field}.")
         elif field != "sent" and isinstance(value, str) and len(value) >= _DISTINCTIVE_CHARACTERS:
             found[parent + field] = " ".join(re.findall(r"\d+", value))
         else:
@@ -139,7 +139,7 @@ def first_cases(project: Project, suite: str) -> list[Case]:
     return list(islice(Dataset(project, suite), _CASES_LOOKED_AT))
 
 
-def request_field(project: Project, cases: Iterable[Case]) -> str | None:
+def find_request_field(project: Project, cases: Iterable[Case]) -> str | None:
     """The input that holds what is asked: one with a usual name, or else the one with most text."""
     outputs = {target.field for target in project.config.targets.values()}
     others = {*outputs, *REFERENCE_FIELDS, *EVIDENCE_FIELDS}

@@ -24,7 +24,7 @@ from evalconf.core.run import ModelPins, Pins, PinTree, definition
 from evalconf.core.secrets import safe_message
 from evalconf.core.text import excerpt
 from evalconf.project.cases import Dataset
-from evalconf.project.code import Identity, program_files
+from evalconf.project.code import Identity, find_program_files
 from evalconf.project.loading import Project
 from evalconf.project.prompts import PromptMessage, read_prompt, read_prompt_file, read_user_prompt
 from evalconf.project.targets import McpEnvironment
@@ -52,7 +52,7 @@ def model_pins(project: Project, name: str) -> PinTree:
     return {"name": model.name, "params": model.params}
 
 
-def target_pins(project: Project, name: str) -> PinTree:
+def pin_target(project: Project, name: str) -> PinTree:
     target = project.config.targets[name]
     unpinned = {"timeout": True, **target.kind.unpinned}
     pins = _settings(project, "targets", name, unpinned)
@@ -62,7 +62,7 @@ def target_pins(project: Project, name: str) -> PinTree:
     if target.tools:
         pins["tools"] = digest(target.tools)
     if isinstance(target.environment, McpEnvironment):
-        files = program_files(project.root, target.environment.mcp)
+        files = find_program_files(project.root, target.environment.mcp)
         pins["environment"]["code"] = digest(_hashes(project, files))
     elif reference := target.environment:
         pins["environment"] = {"python": reference, **_code_pins(project, reference)}
@@ -76,7 +76,7 @@ def _prompt_hash(messages: list[PromptMessage]) -> str:
     return digest([(one.role, one.source) for one in messages])
 
 
-def judge_pins(project: Project, name: str) -> PinTree:
+def pin_judge(project: Project, name: str) -> PinTree:
     """All that shapes a judge's verdicts. How far it is trusted is not among it."""
     judge = project.config.judges[name]
     unpinned = {"drafts", "labels", "labellers", "trust", "timeout", "question"}
@@ -139,10 +139,10 @@ def search_pins(
     return found
 
 
-def suite_pins(project: Project, dataset: Dataset) -> PinTree:
+def pin_suite(project: Project, dataset: Dataset) -> PinTree:
     target = default_target(project, dataset.suite)
-    of_target = target_pins(project, target) if target else {}
-    judges = {name: judge_pins(project, name) for name in dataset.judges}
+    of_target = pin_target(project, target) if target else {}
+    judges = {name: pin_judge(project, name) for name in dataset.judges}
     search = search_pins(project, dataset, target) if target else {}
     return {
         **dataset_pins(dataset),
@@ -190,21 +190,21 @@ def pin_text(value: Any) -> str:
     return short_hash(text) if text.startswith("sha256:") else excerpt(text, 70)
 
 
-def moves_between(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[Move]:
+def find_moves(old: Any, new: Any, path: tuple[str, ...] = ()) -> Iterator[Move]:
     """Find the pins that differ, at any depth."""
     if isinstance(old, Struct):
         old, new = to_builtins(old), to_builtins(new)
     if isinstance(old, dict) and isinstance(new, dict):
         for key in sorted(old.keys() | new.keys()):
-            yield from moves_between(old.get(key), new.get(key), (*path, key))
+            yield from find_moves(old.get(key), new.get(key), (*path, key))
     elif old != new:
         yield Move(path, old, new)
 
 
-def collection_pins(project: Project, name: str) -> PinTree:
+def pin_collection(project: Project, name: str) -> PinTree:
     """The pins of a collection. Its sources and chunking are left out: the gate tests those."""
     collection = project.config.collections[name]
-    pins = policy_pins(project, name)
+    pins = pin_policy(project, name)
     if collection.eval_set:
         from evalconf.project.questions import load_eval_set
 
@@ -215,7 +215,7 @@ def collection_pins(project: Project, name: str) -> PinTree:
     return pins
 
 
-def policy_pins(project: Project, name: str) -> PinTree:
+def pin_policy(project: Project, name: str) -> PinTree:
     """The pins of the rules by which a collection's gate decides."""
     collection = project.config.collections[name]
     # These four always stand in the lock, so that a change to one reads as old → new.
@@ -227,7 +227,7 @@ def policy_pins(project: Project, name: str) -> PinTree:
             "model": model_pins(project, project.pick("models", grounding.model)),
             "prompt": grounding.prompt
             and digest(read_prompt_file(project.root / grounding.prompt)),
-            "judge": judge_pins(project, project.pick("judges", grounding.judge)),
+            "judge": pin_judge(project, project.pick("judges", grounding.judge)),
         }
     pins: PinTree = {"gate": gate, "top_k": collection.top_k}
     if backend := collection.backend:
@@ -235,8 +235,8 @@ def policy_pins(project: Project, name: str) -> PinTree:
     return pins
 
 
-def run_pins(project: Project, dataset: Dataset, target: str, *, with_judges: bool) -> Pins:
-    config, of_target = project.config, target_pins(project, target)
+def pin_run(project: Project, dataset: Dataset, target: str, *, with_judges: bool) -> Pins:
+    config, of_target = project.config, pin_target(project, target)
     judges = [name for name in config.judges if with_judges and name in dataset.judges]
     model, prompt = of_target.pop("model", None), of_target.pop("prompt", None)
     return Pins(
@@ -244,14 +244,14 @@ def run_pins(project: Project, dataset: Dataset, target: str, *, with_judges: bo
         search=search_pins(project, dataset, target, with_code=True),
         model=model and ModelPins(**model),
         prompt=prompt,
-        code=_code_under_test(project, target),
+        code=_hash_code_under_test(project, target),
         target=of_target,
         checks={n: digest(check_pins(project, n)) for n in config.checks if n in dataset.checks},
-        judges={name: judge_pins(project, name) for name in judges},
+        judges={name: pin_judge(project, name) for name in judges},
     )
 
 
-def meanings_of(project: Project, graders: Iterable[str]) -> dict[str, str]:
+def hash_meanings(project: Project, graders: Iterable[str]) -> dict[str, str]:
     """Hash each Python grader's settings and code, less its comments and layout."""
     meanings, config = {}, project.config
     for name in graders:
@@ -265,12 +265,12 @@ def meanings_of(project: Project, graders: Iterable[str]) -> dict[str, str]:
 
 def definitions_today(project: Project, graders: list[str]) -> dict[str, set[str]]:
     """What each check or judge is now, to hold against `Run.defines`."""
-    meanings = meanings_of(project, graders)
+    meanings = hash_meanings(project, graders)
     return {name: definition(_pins_of(project, name), meanings.get(name)) for name in graders}
 
 
 def _pins_of(project: Project, grader: str) -> PinTree:
-    return (check_pins if grader in project.config.checks else judge_pins)(project, grader)
+    return (check_pins if grader in project.config.checks else pin_judge)(project, grader)
 
 
 def endpoint_of(project: Project, target: str) -> str | None:
@@ -282,7 +282,7 @@ def endpoint_of(project: Project, target: str) -> str | None:
         return None  # a replayed run needs no address
 
 
-def _code_under_test(project: Project, target: str) -> str | None:
+def _hash_code_under_test(project: Project, target: str) -> str | None:
     settings = project.config.targets[target]
     retriever = settings.retrieve.python if settings.retrieve else None
     references = (*settings.kind.functions(), retriever)

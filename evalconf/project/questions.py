@@ -70,14 +70,14 @@ def load_eval_set(project: Project, collection: str) -> EvalSet:
         )
     path = project.root / name
     records = read_records(path, required=["question"], known=_EXPECTATIONS)
-    if not (questions := [_question(record) for record in records]):
+    if not (questions := [_read_question(record) for record in records]):
         raise InputError(
             f"{shown_path(path)}: holds no questions", hint=f"write some, as in {example}"
         )
     return EvalSet(questions)
 
 
-def _question(record: Record) -> Question:
+def _read_question(record: Record) -> Question:
     for field in record.data.keys() - {"question", *_EXPECTATIONS}:
         # Ignoring a misspelt range would make the question easier than its author meant.
         if meant := get_close_matches(field, _EXPECTATIONS, n=1, cutoff=0.88):
@@ -85,13 +85,13 @@ def _question(record: Record) -> Question:
     if not (text := " ".join(record.name("question").split())):
         raise record.error("the question is empty")
     source = record.name(_SOURCE).replace("\\", "/").removeprefix("./")
-    ref, ordinals = record.name(_REF), _ordinals(record, record.data.get(_RANGE))
+    ref, ordinals = record.name(_REF), _read_ordinals(record, record.data.get(_RANGE))
     if not source and (ordinals or not ref):
         raise record.error(f"'{_SOURCE}' is missing", "give the document's path under `sources`")
     return Question(text, source or None, ordinals, ref or None)
 
 
-def _ordinals(record: Record, value: Any) -> tuple[int, int] | None:
+def _read_ordinals(record: Record, value: Any) -> tuple[int, int] | None:
     if value in (None, "", []):
         return None
     typed = _TYPED_RANGE.fullmatch(str(value).replace("'", "").strip())

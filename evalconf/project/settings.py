@@ -14,11 +14,11 @@ from pydantic import (
 )
 
 from evalconf.checks import RULES
-from evalconf.checks.rule import TEXT, valid_part
+from evalconf.checks.rule import TEXT, validate_part
 from evalconf.core import limits
 from evalconf.core.chunk import LONGEST_TRIVIAL
 from evalconf.core.fields import as_list
-from evalconf.core.matching import valid_pattern
+from evalconf.core.matching import validate_pattern
 from evalconf.core.result import Better, Scale
 from evalconf.core.settings import (
     Chunking,
@@ -29,8 +29,8 @@ from evalconf.core.settings import (
     Seconds,
     Section,
     Share,
-    language_code,
     on_demand,
+    parse_language,
 )
 from evalconf.project.targets import TargetSettings
 
@@ -61,7 +61,7 @@ class CheckSettings(_Options):
     python: PythonReference | None = Field(None, description="`file.py:function`, your own check.")
     value: Any = Field(None, description="What to check against, as a literal.")
     from_: str | None = Field(None, alias="from", description="The case field with the value.")
-    of: Annotated[str, AfterValidator(valid_part)] = Field(
+    of: Annotated[str, AfterValidator(validate_part)] = Field(
         TEXT, description="What is checked: a path into text, json, retrieved, tool_calls or data."
     )
     pass_at: FiniteFloat | None = Field(None, description="The worst score that passes.")
@@ -132,7 +132,7 @@ class CheckSettings(_Options):
 
 
 class When(Section):
-    output_matches: Annotated[str, AfterValidator(valid_pattern)] | None = Field(
+    output_matches: Annotated[str, AfterValidator(validate_pattern)] | None = Field(
         None, description="A pattern that the output must contain."
     )
     where: FieldFilter = Field({}, description="Values that the case's fields must have.")
@@ -275,7 +275,7 @@ class Collection(Section):
     @field_validator("language")
     @classmethod
     def _as_sorted_codes(cls, languages: list[str]) -> list[str]:
-        return sorted(set(map(language_code, languages)))
+        return sorted(set(map(parse_language, languages)))
 
 
 def _kinds(value: Any) -> Any:

@@ -15,7 +15,7 @@ from evalconf.core import limits
 from evalconf.core.case import ANSWERS
 from evalconf.core.fields import as_text, first_field
 from evalconf.core.settings import Model, Names, PythonReference, Seconds, Section, request_params
-from evalconf.project.code import program_files
+from evalconf.project.code import find_program_files
 
 SNAPSHOT = re.compile(r"\{\{\s*snapshot\s*\}\}")
 
@@ -328,7 +328,7 @@ class CommandKind(Kind):
     options = (*PythonKind.options, "output", "retrieved", "tool_calls", "messages")
 
     def files(self, root: Path) -> list[Path]:
-        return program_files(root, self.settings.command or [])
+        return find_program_files(root, self.settings.command or [])
 
 
 class FieldKind(Kind):

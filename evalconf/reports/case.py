@@ -15,7 +15,7 @@ from evalconf.core.result import WORST_FIRST, Grade, Grades, Result, blame_of
 from evalconf.core.run import Run
 from evalconf.core.steps import Passage, Step
 from evalconf.core.text import Span, excerpt, money, plural
-from evalconf.core.transcript import has_conversation, shown_inputs, transcript_entries
+from evalconf.core.transcript import abridge_inputs, has_conversation, list_step_entries
 from evalconf.project.fixtures import ChunkFinder, load_fixture
 from evalconf.project.loading import Project
 from evalconf.reports.run import describe_cause, missing_output
@@ -77,7 +77,9 @@ class CaseSections:
         case = result.case
         retrieved = (result.output and result.output.passages) or ()
         cited = find_cited(result.text or "", retrieved, self._pattern)
-        fields = shown_inputs(orjson.loads(case.json) if case.json else case.fields, result.output)
+        fields = abridge_inputs(
+            orjson.loads(case.json) if case.json else case.fields, result.output
+        )
         return _drop_empty(
             Section("note", "Note", _as_lines(as_text(case.about.get("note") or ""))),
             Section("missed", "Missed by the search", list_passages(self._missed(result.grades))),
@@ -139,7 +141,7 @@ def describe_question(result: Result) -> list[Section]:
 
 def describe_steps(steps: Sequence[Step], grades: Grades | None = None, parts_at: int = 0) -> Steps:
     """Describe a conversation. It is empty if the steps hold neither a message nor a call."""
-    return Steps(transcript_entries(steps, grades) if has_conversation(steps) else [], parts_at)
+    return Steps(list_step_entries(steps, grades) if has_conversation(steps) else [], parts_at)
 
 
 def mark_answer(

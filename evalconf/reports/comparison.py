@@ -193,7 +193,7 @@ def describe_changes(results: Results, comparison: Comparison, most: int) -> Ite
     yield _tabulate_rates(comparison, comparison.slices[:_SLICES_SHOWN])
     if hidden := len(comparison.slices[_SLICES_SHOWN:]):
         yield Paragraph(f"… and {hidden:,} more values, which --json lists.")
-    facts = list(comparison_facts(comparison))
+    facts = list(list_comparison_facts(comparison))
     yield Facts([line for line in facts if line[0] in _IN_VIEW])
     for edit in [edit for edit in comparison.edits if edit.lines][:_EDITS_SHOWN]:
         diff: list[Block] = [Heading(edit.file), Listing(edit.lines[:_LINES_SHOWN], is_diff=True)]
@@ -207,10 +207,10 @@ def describe_changes(results: Results, comparison: Comparison, most: int) -> Ite
         rest.insert(0, ("unchanged", " · ".join(counts)))
     statistics: list[Block] = [
         Paragraph(Phrase(sentence, "muted"))
-        for row, sentence in headline(comparison)
+        for row, sentence in describe_findings(comparison)
         if not (isinstance(row, Row) and _is_unchanged(row))
     ]
-    statistics.append(Paragraph(Phrase(detectable_text(comparison.total), "muted")))
+    statistics.append(Paragraph(Phrase(describe_detectable(comparison.total), "muted")))
     yield Fold("Unchanged checks, cost and statistics", [Facts(rest), *statistics])
 
 
@@ -256,7 +256,7 @@ def _tabulate_rates(comparison: Comparison, rows: list[Row]) -> Table:
     scale = max([0.05, *(abs(end) for row in rows if row.table.n for end in row.table.interval)])
     lines = []
     for row in rows:
-        name, *figures = row_cells(comparison, row)
+        name, *figures = format_row(comparison, row)
         verdict, plot = _show_verdict(row_verdict(row)), None
         if row.comparable and row.table.delta is not None:
             plot = Range(row.table.delta, row.table.interval, (-scale, scale), verdict.tone)
@@ -267,7 +267,7 @@ def _tabulate_rates(comparison: Comparison, rows: list[Row]) -> Table:
 def _tabulate_scores(rows: list[ScoreRow]) -> Table:
     lines = []
     for row in rows:
-        name, *figures = score_cells(row)
+        name, *figures = format_score_row(row)
         lines.append(blocks.Row([name, _show_verdict(score_verdict(row)), *figures]))
     return Table(["score", "verdict", *(f">{name}" for name in SCORE_COLUMNS[1:])], lines)
 
@@ -287,7 +287,7 @@ def row_title(comparison: Comparison, row: Row) -> str:
     return f"{comparison.by}={row.name}" if row.kind == "slice" else row.name
 
 
-def row_cells(comparison: Comparison, row: Row) -> list[str]:
+def format_row(comparison: Comparison, row: Row) -> list[str]:
     """A row's figures, under COLUMNS. Its p is the one that its verdict rests on."""
     table = row.table
     change = change_cells(table)[:2] if row.comparable else ("", "")
@@ -302,7 +302,7 @@ def left_out_text(row: Row) -> str:
     return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
 
 
-def row_sentence(comparison: Comparison, row: Row) -> str:
+def describe_row(comparison: Comparison, row: Row) -> str:
     """A row's verdict and all its figures, as a sentence."""
     table, name = row.table, row_title(comparison, row)
     name = "Overall" if row.kind == "total" else name
@@ -327,16 +327,16 @@ def row_sentence(comparison: Comparison, row: Row) -> str:
     )
 
 
-def headline(comparison: Comparison) -> list[tuple[Row | ScoreRow, str]]:
+def describe_findings(comparison: Comparison) -> list[tuple[Row | ScoreRow, str]]:
     """A sentence for each row that really changed, and last, one for the total."""
     *found, total = (
-        (r, row_sentence(comparison, r)) for r in (*comparison.findings, comparison.total)
+        (r, describe_row(comparison, r)) for r in (*comparison.findings, comparison.total)
     )
     moved = (row for row in comparison.score_rows if row.verdict != "inconclusive")
-    return [*found, *((row, score_sentence(row)) for row in moved), total]
+    return [*found, *((row, describe_score_row(row)) for row in moved), total]
 
 
-def detectable_text(row: Row) -> str:
+def describe_detectable(row: Row) -> str:
     """For an inconclusive row: what these cases could have shown."""
     table = row.table
     if not (table.n and row_verdict(row) == "inconclusive"):
@@ -350,7 +350,7 @@ def detectable_text(row: Row) -> str:
     return f"{noise}These cases {could}{would}."
 
 
-def comparison_facts(comparison: Comparison) -> Iterator[tuple[str, str]]:
+def list_comparison_facts(comparison: Comparison) -> Iterator[tuple[str, str]]:
     """Labelled lines: the causes, the costs, and what the reader must not overlook."""
     has_new_cases = any(move.path == ("cases",) for move in comparison.moves)
     for move in comparison.moves:
@@ -423,7 +423,7 @@ def score_verdict(row: ScoreRow) -> str:
     return "unchanged" if is_same else row.verdict
 
 
-def score_cells(row: ScoreRow) -> list[str]:
+def format_score_row(row: ScoreRow) -> list[str]:
     """A score's figures, under SCORE_COLUMNS."""
     shifts, gains, interval = row.shifts, row.shifts.gains, row.shifts.interval
     name = f"{row.name} (low is better)" if row.scale.better == "low" else row.name
@@ -436,8 +436,8 @@ def score_cells(row: ScoreRow) -> list[str]:
     return [name, f"{shifts.n:,}", *means, *(f"{count:,}" for count in moved), *change]
 
 
-def score_sentence(row: ScoreRow) -> str:
-    name, _, before, after, _, _, change, interval, p = score_cells(row)
+def describe_score_row(row: ScoreRow) -> str:
+    name, _, before, after, _, _, change, interval, p = format_score_row(row)
     parts = [f"{name}: {score_verdict(row)}."]
     if row.has_vanished:
         parts.append(f"{plural(row.shifts.presence.broke, 'case')} had a score, and now none.")

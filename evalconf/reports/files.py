@@ -11,7 +11,7 @@ from evalconf.core.run import Run
 from evalconf.core.text import csv_line, printable
 from evalconf.reports.html import render_html
 from evalconf.reports.markdown import render_markdown
-from evalconf.reports.run import cause_of, first_reason, standing_word
+from evalconf.reports.run import cause_of, find_first_reason, standing_word
 from evalconf.reports.summary import describe_report
 from evalconf.reports.tables import slice_results
 from evalconf.runs.archive import Archive
@@ -99,7 +99,7 @@ def render_junit(runs: list[Results]) -> Iterator[str]:
         properties |= {f"judge.{judge}": trust.word for judge, trust in run.trust.items()}
         listed = (f"<property{_attributes(name=k, value=v)}/>" for k, v in properties.items())
         yield f"<properties>{''.join(listed)}</properties>\n"
-        yield from (_case(name, result) for result in results.read(order="position"))
+        yield from (_render_junit_case(name, result) for result in results.read(order="position"))
         for kind, title, message in _of_the_whole(run):
             verdict = f"<{kind}{_attributes(message=message)}/>"
             yield f"<testcase{_attributes(classname=name, name=title)}>{verdict}</testcase>\n"
@@ -133,12 +133,12 @@ def _totals(counts: Counter[str]) -> dict[str, int]:
     return {"tests": counts.total(), **{name: counts[kind] for name, kind in _TOTALS.items()}}
 
 
-def _case(suite: str, result: Result) -> str:
+def _render_junit_case(suite: str, result: Result) -> str:
     head = _attributes(classname=suite, name=result.case.id, time=f"{result.latency or 0:.3f}")
     if not (kind := _kind(result)):
         return f"<testcase{head}/>\n"
     errors = [name for name, grade in result.grades.items() if grade.outcome == "error"]
-    message = first_reason(result, errors if kind == "error" else None) or "nothing to check"
+    message = find_first_reason(result, errors if kind == "error" else None) or "nothing to check"
     if kind == "skipped" and result.outcome == "fail":
         message = f"{standing_word(result)} failure: {message}"
     lines = "\n".join(f"{g.outcome} {name}: {g.reason}" for name, g in result.grades.items())

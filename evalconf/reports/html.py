@@ -24,13 +24,11 @@ from evalconf.core.json_files import json_page
 from evalconf.core.result import Result
 from evalconf.core.run import Run
 from evalconf.core.text import printable
-from evalconf.core.transcript import (
-    find_divergence,
-)
+from evalconf.core.transcript import find_divergence
 from evalconf.project.loading import Project
 from evalconf.reports.case import CaseSections, describe_question
 from evalconf.reports.ranking import describe_ranking, plot_of
-from evalconf.reports.run import cause_of, first_reason, standing_word
+from evalconf.reports.run import cause_of, find_first_reason, standing_word
 from evalconf.reports.summary import describe_report
 from evalconf.reports.tables import Slices
 from evalconf.runs.compare.findings import Comparison
@@ -158,7 +156,7 @@ def _describe_case(
         id=now.case.id,
         outcome=now.outcome,
         question=gist_of(now.case),
-        reason=first_reason(now),
+        reason=find_first_reason(now),
         tags=list(dict.fromkeys(filter(None, tags))),
         failed=[name for name, grade in now.grades.items() if grade.outcome == "fail"],
         parting=str(parting) if parting else "",

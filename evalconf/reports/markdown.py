@@ -33,7 +33,7 @@ from evalconf.core.text import excerpt, printable
 from evalconf.reports.comparison import describe_review
 from evalconf.reports.summary import describe_report
 from evalconf.runs.archive import Archive
-from evalconf.runs.baseline import stored_baseline
+from evalconf.runs.baseline import load_baseline_run
 from evalconf.runs.compare.comparison import compare_runs
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.history import SuiteHistory
@@ -222,7 +222,7 @@ class JobReport:
             if self._commit:
                 history = SuiteHistory(project, store, run.suite, run.target)
                 baseline = history.read_baseline(self._commit)
-                before = stored_baseline(store, baseline) if baseline else None
+                before = load_baseline_run(store, baseline) if baseline else None
             else:
                 before = self._archive.baseline_of(run)
             if before:

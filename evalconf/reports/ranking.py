@@ -43,7 +43,7 @@ def rankings_json(project: Project, rankings: list[Ranking]) -> dict[str, Any]:
     return {
         "runs": [one.entry_json(entry) for one in rankings for entry in one.entries],
         "adopt": {
-            one.entries[0].run.suite: adoption_yaml(project, one) or None for one in rankings
+            one.entries[0].run.suite: write_adoption_yaml(project, one) or None for one in rankings
         },
         "notes": [note for one in rankings for note in one.notes],
     }
@@ -56,9 +56,9 @@ def describe_ranking(project: Project, ranking: Ranking, *, short: bool = False)
         _state_best(ranking),
         Paragraph(Phrase(f"{ranking.entries[0].run.pins.dataset} · {runs}", "muted")),
         _tabulate_ranking(ranking, short),
-        Facts(list(ranking_facts(ranking))),
+        Facts(list(list_ranking_facts(ranking))),
     ]
-    if lines := adoption_yaml(project, ranking):
+    if lines := write_adoption_yaml(project, ranking):
         name = variant_label(ranking, ranking.cheapest or ranking.entries[0])
         lead = f"To adopt {name}, set these in evals.yaml, keep the rest, and run `evalconf lock`:"
         blocks += [Paragraph(lead), Listing(lines.splitlines())]
@@ -82,14 +82,14 @@ def _state_best(ranking: Ranking) -> Headline:
 
 
 def _tabulate_ranking(ranking: Ranking, short: bool) -> Table:
-    others = other_columns(ranking)
+    others = choose_other_columns(ranking)
     count = ">cases" if ranking.criterion.kind == "score" else ">passed"
     headers = ["", "variant", "run", count, f">{column_title(ranking.criterion)}", "95% interval"]
     headers += [">cost", ">latency", *map(column_title, others), ""]
     labels = [variant_label(ranking, entry) for entry in ranking.entries]
     rows = []
     for entry, label in zip(
-        ranking.entries, short_labels(ranking) if short else labels, strict=True
+        ranking.entries, shorten_labels(ranking) if short else labels, strict=True
     ):
         remarks = [entry.obstacle] if entry.obstacle else []
         if entry.errors:
@@ -98,10 +98,10 @@ def _tabulate_ranking(ranking: Ranking, short: bool) -> Table:
             "★" if entry.best else "!" if entry.obstacle else "▼",
             label,
             entry.run.id,
-            *ranking_figure(entry, ranking.criterion),
+            *format_figure(entry, ranking.criterion),
             money(entry.cost),
             seconds_text(entry.latency),
-            *(other_cell(entry, column) for column in others),
+            *(format_other_cell(entry, column) for column in others),
             ", ".join(remarks),
         ]
         rows.append(Row(cells, strong=entry.best))
@@ -116,7 +116,7 @@ def variant_label(ranking: Ranking, entry: Contender) -> str:
     return " ".join(filter(None, [name, target, run.scope.variant])) or run.target
 
 
-def short_labels(ranking: Ranking) -> list[str]:
+def shorten_labels(ranking: Ranking) -> list[str]:
     """The variants' labels with `k=3` for `params.k=3`, unless two paths end alike."""
     labels = [variant_label(ranking, entry) for entry in ranking.entries]
     paths = {path for entry in ranking.entries for path in entry.run.scope.overrides}
@@ -130,7 +130,7 @@ def column_title(column: Column) -> str:
     return f"{column.name} ({column.kind})" if column.kind in ("score", "judge") else column.name
 
 
-def other_columns(ranking: Ranking) -> list[Column]:
+def choose_other_columns(ranking: Ranking) -> list[Column]:
     """The columns besides the one ranked on, without a check that only repeats the total."""
     others = [column for column in ranking.columns if column != ranking.criterion]
     rates = [column for column in ranking.columns if column.kind != "score"]
@@ -141,7 +141,7 @@ def other_columns(ranking: Ranking) -> list[Column]:
     return [column for column in others if column != repeated]
 
 
-def ranking_figure(entry: Contender, column: Column) -> tuple[str, str, str]:
+def format_figure(entry: Contender, column: Column) -> tuple[str, str, str]:
     """A count, the rate or mean, and its interval."""
     found = entry.figures[column]
     if isinstance(found, Rate):
@@ -152,19 +152,19 @@ def ranking_figure(entry: Contender, column: Column) -> tuple[str, str, str]:
     return f"{found.n:,}", score_text(found.value), ends
 
 
-def other_cell(entry: Contender, column: Column) -> str:
-    count, value, interval = ranking_figure(entry, column)
+def format_other_cell(entry: Contender, column: Column) -> str:
+    count, value, interval = format_figure(entry, column)
     parts = [value, interval] if column.kind == "score" else [count, value, interval]
     if column in entry.worse_on:
         parts.append("▼")
     return " ".join(filter(None, parts))
 
 
-def ranking_facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
+def list_ranking_facts(ranking: Ranking) -> Iterator[tuple[str, str]]:
     best, chosen = ranking.best, ranking.cheapest
     ranked = [entry for entry in ranking.entries if not entry.obstacle]
     if chosen and len(best) > 1:
-        yield _choice(ranking, chosen)
+        yield _describe_choice(ranking, chosen)
     for entry in (entry for entry in best if entry.passed_over):
         yield "not chosen", f"{variant_label(ranking, entry)}: {entry.passed_over}"
     if chosen and chosen.worse_on:
@@ -187,7 +187,7 @@ def _why_to_keep(ranking: Ranking) -> Iterator[tuple[str, str]]:
         yield "keep", "the present setting, until it has a run to compare with: add it to --set"
 
 
-def _choice(ranking: Ranking, chosen: Contender) -> tuple[str, str]:
+def _describe_choice(ranking: Ranking, chosen: Contender) -> tuple[str, str]:
     costs, name = (
         [entry.cost for entry in ranking.best if not entry.passed_over],
         variant_label(ranking, chosen),
@@ -203,7 +203,7 @@ def _choice(ranking: Ranking, chosen: Contender) -> tuple[str, str]:
     price = f"{name}, at {money(chosen.cost)}, of {among}"
     if leader is chosen:
         return "cheapest", price
-    own, top = (ranking_figure(entry, ranking.criterion)[1] for entry in (chosen, leader))
+    own, top = (format_figure(entry, ranking.criterion)[1] for entry in (chosen, leader))
     said = f"{price}; it has {own}, and the highest has {top} at {money(leader.cost)}"
     if (loss := chosen.may_lose) is not None:
         is_score = ranking.criterion.kind == "score"
@@ -212,7 +212,7 @@ def _choice(ranking: Ranking, chosen: Contender) -> tuple[str, str]:
     return "cheapest", said
 
 
-def adoption_yaml(project: Project, ranking: Ranking) -> str:
+def write_adoption_yaml(project: Project, ranking: Ranking) -> str:
     """The lines of evals.yaml that make the chosen variant the suite's target."""
     chosen = ranking.cheapest
     if not (
@@ -253,7 +253,7 @@ class Plot(Struct, frozen=True):
 def plot_of(ranking: Ranking) -> Plot | None:
     across = "cost" if any(entry.cost for entry in ranking.entries) else "latency"
     shown = []
-    for label, entry in zip(short_labels(ranking), ranking.entries, strict=True):
+    for label, entry in zip(shorten_labels(ranking), ranking.entries, strict=True):
         found, effort = entry.figures[ranking.criterion], getattr(entry, across)
         if found.n and found.value is not None and effort is not None:
             ends = found.interval or (found.value, found.value)

@@ -14,7 +14,7 @@ from evalconf.core.tally import Counts
 from evalconf.core.text import excerpt, money, plural, quoted, some_of
 from evalconf.project.pins import pin_text
 from evalconf.runs.clusters import counts_of, pass_k_of
-from evalconf.runs.compare.twins import injection_result
+from evalconf.runs.compare.twins import measure_injection
 from evalconf.stats.rates import fail_rate
 from evalconf.stats.wording import clusters_text
 from evalconf.store.results import Results
@@ -38,7 +38,7 @@ _MOST_GROUPED = 1_000  # a summary reads no more cases than this to find those t
 _PASSAGE_FIELDS = ("refs", "quote")  # they say what the search should find, not the answer
 
 
-def marks_of(run: Run) -> list[str]:
+def list_marks(run: Run) -> list[str]:
     """What sets a run apart from a plain run of its tier."""
     scope = run.scope
     marks = {
@@ -55,7 +55,7 @@ def marks_of(run: Run) -> list[str]:
     return [mark for mark, holds in marks.items() if holds]
 
 
-def pins_of(run: Run) -> list[str]:
+def list_pins(run: Run) -> list[str]:
     """The model, prompt, code and fixture that the run had, each in a few characters."""
     pins = run.pins
     model = pins.model and pins.model.name
@@ -64,7 +64,7 @@ def pins_of(run: Run) -> list[str]:
     return [f"{pin} {pin_text(v)}{asides.get(pin, '')}" for pin, v in shown.items() if v]
 
 
-def rate_rows(run: Run) -> dict[str, Counts]:
+def list_rate_rows(run: Run) -> dict[str, Counts]:
     """Each check's and judge's counts under its title, and last, those of all cases."""
     judges = {
         f"{n} (judge, {run.trust[n].word})": counts_of(run.tally, n) for n in run.tally.judges
@@ -78,10 +78,10 @@ def rate_rows(run: Run) -> dict[str, Counts]:
     return {**checks, **judges, ALL_CASES: counts_of(run.tally)}
 
 
-def facts_of(results: Results) -> Iterator[tuple[str, str]]:
+def list_facts(results: Results) -> Iterator[tuple[str, str]]:
     """What else there is to know of a run, as the lines of a `Facts` block."""
     run, tally, usage = results.run, results.run.tally, results.run.usage
-    if stopped := early_stop_text(run):
+    if stopped := describe_early_stop(run):
         yield "stopped", stopped
     yield from (("lost", loss) for loss in tally.losses)
     yield from (("fell", f"{fall}; it only measures, and cannot block") for fall in tally.falls)
@@ -100,8 +100,8 @@ def facts_of(results: Results) -> Iterator[tuple[str, str]]:
     if tally.unmeasured:
         modes = sorted(tally.unmeasured.items(), key=lambda mode: -mode[1])
         yield "unmeasured", some_of((f"{mode} ({count})" for mode, count in modes), _MODES_LISTED)
-    yield from _reliability(run)
-    if planting := injection_result(results):
+    yield from _list_reliability(run)
+    if planting := measure_injection(results):
         yield from planting.facts()
     if tally.flaky:
         ids = results.flaky_ids(_FLAKY_LISTED)
@@ -111,20 +111,20 @@ def facts_of(results: Results) -> Iterator[tuple[str, str]]:
             f"{plural(tally.flaky, 'case')} both passed and failed: {', '.join(ids)}{more}",
         )
     if run.status != "baseline" and _has_calls_to_tell(run):
-        yield "calls", calls_text(usage)
+        yield "calls", describe_calls(usage)
     if usage.user:
-        yield "", f"of these, the simulated user's: {calls_text(usage.user)}"
+        yield "", f"of these, the simulated user's: {describe_calls(usage.user)}"
 
 
 def _judge_facts(run: Run, judge: str) -> Iterator[tuple[str, str]]:
-    from evalconf.project.calibration import trust_for
+    from evalconf.project.calibration import adjust_trust
 
-    trust = trust_for(run, judge, run.trust[judge])
-    for at, sentence in enumerate(trust_sentences(judge, trust, counts_of(run.tally, judge))):
+    trust = adjust_trust(run, judge, run.trust[judge])
+    for at, sentence in enumerate(describe_trust(judge, trust, counts_of(run.tally, judge))):
         yield "" if at else "judge", sentence
 
 
-def _reliability(run: Run) -> Iterator[tuple[str, str]]:
+def _list_reliability(run: Run) -> Iterator[tuple[str, str]]:
     """The chance that all of k attempts pass. Of many k, the first few and the last."""
     found = pass_k_of(run.tally)
     for k, one in found.items():
@@ -143,7 +143,7 @@ def _has_calls_to_tell(run: Run) -> bool:
     return bool(asks_a_model or usage.cached or usage.recorded or usage.cost or usage.tokens_in)
 
 
-def calls_text(usage: Spending) -> str:
+def describe_calls(usage: Spending) -> str:
     """Where the responses came from, and what they cost."""
     kinds = [f"{n:,} {kind}" for kind, n in usage.calls.items() if n and kind != "recorded"]
     if usage.recorded:
@@ -158,7 +158,7 @@ def calls_text(usage: Spending) -> str:
     return " · ".join(parts)
 
 
-def first_reason(result: Result, names: list[str] | None = None) -> str:
+def find_first_reason(result: Result, names: list[str] | None = None) -> str:
     """Why a case did not pass: by the first of these checks, or the first that matters."""
     if result.outcome == "error" and result.failure is not None:
         return result.failure
@@ -207,7 +207,7 @@ def calls_saved(run: Run) -> int:
     return round(run.usage.live * (run.total / run.tally.done - 1))
 
 
-def early_stop_text(run: Run) -> str:
+def describe_early_stop(run: Run) -> str:
     """What an early stop found, and what it saved."""
     if not (stop := run.stopped_early):
         return ""
@@ -221,7 +221,7 @@ def early_stop_text(run: Run) -> str:
     )
 
 
-def trust_sentences(judge: str, trust: Trust, counts: Mapping[str, int]) -> list[str]:
+def describe_trust(judge: str, trust: Trust, counts: Mapping[str, int]) -> list[str]:
     """How far a judge can be trusted. An audit of the run goes before a corrected rate."""
     from evalconf.project.calibration import Confusion, corrected_rate
 
@@ -288,7 +288,7 @@ def _list_reasons(result: Result, graders: Sequence[str]) -> list[tuple[str, str
     if result.outcome == "error" and result.failure is not None:
         return [("error", excerpt(result.failure, 2 * _TEXT_LENGTH))]
     if result.redraws and result.standing == Standing.ERROR:
-        return [("error", first_reason(result))]
+        return [("error", find_first_reason(result))]
     lines = []
     for name in graders or dict.fromkeys([*result.blocking, *result.grades]):
         grade = result.grades[name]

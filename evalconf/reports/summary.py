@@ -28,11 +28,11 @@ from evalconf.reports.run import (
     ALL_CASES,
     describe_case,
     describe_failures,
-    facts_of,
-    first_reason,
-    marks_of,
-    pins_of,
-    rate_rows,
+    find_first_reason,
+    list_facts,
+    list_marks,
+    list_pins,
+    list_rate_rows,
 )
 from evalconf.reports.tables import (
     ROWS_ON_SCREEN,
@@ -114,7 +114,7 @@ def summarise_run(results: Results, *, most: int = 5, name_target: bool = False)
     """What `run` prints: the verdict, at most `most` failures, and each check's count."""
     run = results.run
     blocks: list[Block] = [*state_verdict(run, name_target=name_target)]
-    if marks := marks_of(run):
+    if marks := list_marks(run):
         blocks.append(Paragraph(Phrase(f"This run: {', '.join(marks)}.", "error")))
     urgent = [Standing.NEW]
     if run.scope.cases:  # who names a case wants to see it, although its failure is known
@@ -140,7 +140,7 @@ def describe_errors(results: Results, most: int) -> list[Block]:
             entries.append(replace(entry, lines=[*entry.lines, alike]) if others else entry)
         else:
             remark = f"and {len(others):,} more" if others else ""
-            reason = excerpt(first_reason(result), _REASON_LENGTH)
+            reason = excerpt(find_first_reason(result), _REASON_LENGTH)
             entries.append(CaseEntry(first, reason, tone="error", remark=remark))
     if not (rest := groups[len(entries) :]):
         return [Cases(entries)]
@@ -151,7 +151,7 @@ def describe_errors(results: Results, most: int) -> list[Block]:
 def _facts_by_topic(results: Results) -> Iterator[tuple[str, tuple[str, str]]]:
     """Each line with its own label, or that of the line which it continues."""
     topic = ""
-    for label, text in facts_of(results):
+    for label, text in list_facts(results):
         topic = label or topic
         yield topic, (label, text)
 
@@ -178,13 +178,13 @@ def _count_graders(run: Run) -> Iterator[tuple[str, str]]:
 def identify_run(run: Run) -> Paragraph:
     """Which run this is, on one line."""
     about = [run.pins.dataset, run.target, run.tier, plural(run.total, "case"), f"run {run.id}"]
-    return Paragraph(Phrase(" · ".join([*about, *marks_of(run)]), "muted"))
+    return Paragraph(Phrase(" · ".join([*about, *list_marks(run)]), "muted"))
 
 
 def tabulate_rates(run: Run) -> Table:
     """The pass rate of each check and judge, and of all cases."""
     rows = []
-    for name, counts in rate_rows(run).items():
+    for name, counts in list_rate_rows(run).items():
         rate = pass_rate(counts)
         left_out = [f"{counts[kind]:,}" if counts[kind] else "" for kind in ("error", "na")]
         plot = None if rate.value is None else Range(rate.value, rate.interval)
@@ -199,11 +199,11 @@ def tabulate_run(run: Run, most: int = ROWS_ON_SCREEN) -> list[Table]:
 
 def detail_run(results: Results) -> list[Block]:
     """The figures, facts and settings that the short summary leaves out."""
-    return [*tabulate_run(results.run), Facts([*facts_of(results), *_list_settings(results.run)])]
+    return [*tabulate_run(results.run), Facts([*list_facts(results), *_list_settings(results.run)])]
 
 
 def _list_settings(run: Run) -> list[tuple[str, str]]:
-    pins = pins_of(run)
+    pins = list_pins(run)
     return [("settings", " · ".join(pins))] if pins else []
 
 
@@ -236,7 +236,7 @@ def describe_report(
 def _open_report(run: Run, comparison: Comparison | None) -> list[Block]:
     """The worse news leads: a run that blocks, or else a comparison that shows a loss."""
     verdict, counts = state_verdict(run, name_target=True)
-    marks = ", ".join(marks_of(run))
+    marks = ", ".join(list_marks(run))
     warning = Paragraph(Phrase(f"This run: {marks}.", "error") if marks else "")
     if not comparison:
         return [verdict, counts, warning]

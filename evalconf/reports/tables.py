@@ -112,8 +112,12 @@ def tabulate_breakdowns(tally: Tally, most: int | None = ROWS_ON_SCREEN) -> Iter
         if name in tally.labels:
             confusion = ClassTable.of(tally.labels[name])
             is_small = len(confusion.cells) <= _MOST_COLUMNS
-            yield _grid(name, confusion) if is_small else _mistakes(name, confusion, most)
-            yield _classes(tally, name, most)
+            yield (
+                _tabulate_confusion(name, confusion)
+                if is_small
+                else _tabulate_mistakes(name, confusion, most)
+            )
+            yield _tabulate_classes(tally, name, most)
         if name in tally.fields:
             yield _fields(tally, name, most)
 
@@ -151,7 +155,7 @@ def _labels_json(tally: Tally, check: str) -> dict[str, Any]:
     return {"confusion": confusion.cells, "macro_f1": confusion.macro_f1, "classes": classes}
 
 
-def _grid(name: str, confusion: ClassTable) -> Table:
+def _tabulate_confusion(name: str, confusion: ClassTable) -> Table:
     cells, rows = confusion.cells, []
     has_others = any(given not in cells for row in cells.values() for given in row)
     for expected, row in cells.items():
@@ -167,7 +171,7 @@ def _grid(name: str, confusion: ClassTable) -> Table:
     )
 
 
-def _mistakes(name: str, confusion: ClassTable, most: int | None) -> Table:
+def _tabulate_mistakes(name: str, confusion: ClassTable, most: int | None) -> Table:
     wrong = Counter(
         {
             (expected, given): count
@@ -181,7 +185,7 @@ def _mistakes(name: str, confusion: ClassTable, most: int | None) -> Table:
     return Table([f"{name}: expected", "given", ">cases"], list(map(Row, rows)), remark, keys=2)
 
 
-def _classes(tally: Tally, check: str, most: int | None) -> Table:
+def _tabulate_classes(tally: Tally, check: str, most: int | None) -> Table:
     confusion = ClassTable.of(tally.labels[check])
     classes = sorted(confusion.classes.items(), key=lambda one: one[1].f1)
     rows = [

@@ -38,7 +38,7 @@ def describe_trend(trend: Trend, *, for_page: bool = False) -> list[Block]:
     if len(trend.points) < 2:
         step = "Each whole run, and each committed `evalconf baseline set latest`, adds a point."
         return [*blocks, NextStep(step)]
-    blocks.append(_chart(trend.points, "Pass rate", lambda point: point.rate))
+    blocks.append(_make_chart(trend.points, "Pass rate", lambda point: point.rate))
     blocks.append(_tabulate_lines(trend))
     blocks += _list_changes(trend.points, None if for_page else _CHANGES_ON_SCREEN)
     if for_page:
@@ -74,7 +74,7 @@ def _state_trend(trend: Trend) -> Iterator[Block]:
     yield Paragraph(Phrase(about, "muted"))
 
 
-def _chart(points: list[Point], title: str, rate_of: Callable[[Point], Rate | None]) -> Chart:
+def _make_chart(points: list[Point], title: str, rate_of: Callable[[Point], Rate | None]) -> Chart:
     start, end = points[0].moment.time, points[-1].moment.time
     drawn = []
     for at, point in enumerate(points):
@@ -96,7 +96,7 @@ def _chart(points: list[Point], title: str, rate_of: Callable[[Point], Rate | No
 
 def _chart_graders(trend: Trend) -> Iterator[Chart]:
     def chart(name: str) -> Chart:
-        return _chart(trend.points, name, lambda point: point.graders.get(name))
+        return _make_chart(trend.points, name, lambda point: point.graders.get(name))
 
     return map(chart, _list_graders(trend))
 

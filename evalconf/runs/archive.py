@@ -22,7 +22,7 @@ from evalconf.core.run import Run
 from evalconf.project.failure_modes import drop_measured_modes
 from evalconf.project.loading import NAME, Project
 from evalconf.project.pins import default_target
-from evalconf.runs.baseline import baseline_path, read_baseline, stored_baseline
+from evalconf.runs.baseline import baseline_path, load_baseline_run, read_baseline
 from evalconf.runs.clusters import with_clusters
 from evalconf.runs.history import SuiteHistory, is_date
 from evalconf.runs.verdict import baseline_id, settle
@@ -110,7 +110,7 @@ class Archive(AbstractContextManager["Archive"]):
 
     def baseline_of(self, run: Run) -> Run | None:
         baseline = read_baseline(self.project, run.suite, run.target)
-        return stored_baseline(self.store, baseline) if baseline else None
+        return load_baseline_run(self.store, baseline) if baseline else None
 
     def is_going_on(self, run: Run) -> bool:
         return is_going_on(self.project.home, run.id)
@@ -172,7 +172,7 @@ def resolve_run(
     if name == "latest":
         return _latest(store, suite, target)
     if runs := named_runs(store, name, suite, target):
-        return _only(runs, f"the name '{name}' stands for several runs")
+        return _require_one(runs, f"the name '{name}' stands for several runs")
     if name == "previous":
         latest = _latest(store, suite, target)
         earlier = list_runs(store, suite=latest.suite, target=latest.target, before=latest, limit=1)
@@ -180,7 +180,7 @@ def resolve_run(
             raise _unknown(f"{latest.id} is the only run of {latest.suite} on {latest.target}")
         return earlier[0]
     if name == "baseline":
-        return _baseline(project, store, suite, target)
+        return _find_baseline(project, store, suite, target)
     if _is_of_the_past(name):
         history = SuiteHistory(project, store, *_pick_series(project, store, suite, target))
         if is_date(name):
@@ -243,10 +243,10 @@ def _latest(store: Store, suite: str | None, target: str | None) -> Run:
     if not runs:
         of = "".join(f" {word} {name}" for word, name in (("of", suite), ("on", target)) if name)
         raise InputError(f"there is no run{of} yet", hint="run `evalconf run`", code="UNKNOWN_RUN")
-    return _only(runs, "the last command made several runs")
+    return _require_one(runs, "the last command made several runs")
 
 
-def _only(runs: list[Run], cause: str) -> Run:
+def _require_one(runs: list[Run], cause: str) -> Run:
     if len(runs) > 1:
         how = "" if runs[0].scope.overrides else "with --suite and --target, or "
         raise InputError(
@@ -274,7 +274,7 @@ def _pick_series(
     return suite, target or project.pick("targets", None)
 
 
-def _baseline(project: Project, store: Store, suite: str | None, target: str | None) -> Run:
+def _find_baseline(project: Project, store: Store, suite: str | None, target: str | None) -> Run:
     suite, target = _pick_series(project, store, suite, target)
     baseline = read_baseline(project, suite, target)
     if baseline is None:
@@ -284,7 +284,7 @@ def _baseline(project: Project, store: Store, suite: str | None, target: str | N
             hint="run `evalconf run`, then `evalconf baseline set latest`",
             code="UNKNOWN_RUN",
         )
-    return stored_baseline(store, baseline)
+    return load_baseline_run(store, baseline)
 
 
 def _unknown(cause: str) -> InputError:

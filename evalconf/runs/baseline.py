@@ -149,10 +149,10 @@ def _is_flaky(case: KnownCase) -> bool:
     return any({"pass", "fail"} <= set(outcomes) for outcomes in case.draws.values())
 
 
-def stored_baseline(store: Store, baseline: Baseline) -> Run:
+def load_baseline_run(store: Store, baseline: Baseline) -> Run:
     """The baseline as a run: the very run where this store has it, else one without outputs."""
     for original in runs_by_prefix(store, baseline.run.batch):
-        if _worst(known_cases(Results(store, original))) == _worst(baseline.cases):
+        if _worst(collect_known_cases(Results(store, original))) == _worst(baseline.cases):
             return original
     with store.transaction():
         if loaded := runs_by_prefix(store, baseline.run.id):
@@ -182,7 +182,7 @@ def as_baseline_file(results: Results) -> BaselineFile:
         git_commit=run.git_commit,
         pins=run.pins,
         trust=run.trust,
-        cases=known_cases(results),
+        cases=collect_known_cases(results),
         meanings=run.meanings,
         scales=run.tally.scales,
         cost=UNSET if cost is None else round(cost / scope.repeat, 6),
@@ -193,7 +193,7 @@ def as_baseline_file(results: Results) -> BaselineFile:
 def set_baseline(project: Project, results: Results) -> Path:
     """Write a run's outcomes as the baseline, and give the file's path."""
     run = results.run
-    if obstacle := baseline_obstacle(run):
+    if obstacle := find_baseline_obstacle(run):
         raise StateError(
             f"run {run.id} cannot become the baseline: {obstacle[0]}",
             hint=obstacle[1],
@@ -269,7 +269,7 @@ def _only(case: KnownCase, graders: Collection[str], repeat: int) -> KnownCase:
     )
 
 
-def known_cases(results: Results) -> dict[str, KnownCase]:
+def collect_known_cases(results: Results) -> dict[str, KnownCase]:
     """A run's results as a baseline keeps them, by case id."""
     cases, clusters = {}, results.run.tally.clusters
     keys = cluster_keys(results, clusters.path) if clusters else {}
@@ -303,7 +303,7 @@ def _worst(cases: dict[str, KnownCase]) -> dict[str, KnownCase]:
     }
 
 
-def baseline_obstacle(run: Run) -> tuple[str, str] | None:
+def find_baseline_obstacle(run: Run) -> tuple[str, str] | None:
     """Why a run cannot become the baseline and what to do, or None where it can."""
     if run.status == "baseline":
         return "it is the baseline already", "name a run, such as `latest`"

@@ -31,10 +31,10 @@ from evalconf.runs.archive import name_in_words, named_runs, resolve_run
 from evalconf.runs.clusters import suite_clusters
 from evalconf.runs.compare.comparison import PairedCases, compare_runs
 from evalconf.runs.compare.findings import LOSSES, Comparison
-from evalconf.runs.compare.pairing import brief_of, index_by_case, shared_repeats
+from evalconf.runs.compare.pairing import index_by_case, make_brief, shared_repeats
 from evalconf.runs.compare.twins import planted_json
-from evalconf.runs.evaluator import Evaluator, target_setup
-from evalconf.runs.plan import Plan, plan_resumption, plan_runs, recording_of
+from evalconf.runs.evaluator import Evaluator, make_target_setup
+from evalconf.runs.plan import Plan, open_recording, plan_resumption, plan_runs
 from evalconf.runs.runner import Batch, OnProgress, execute_plans
 from evalconf.runs.targets.retrieval import without_oracle
 from evalconf.stats.paired import (
@@ -83,7 +83,7 @@ def run_batch(
         from evalconf.runs.dask import DaskFunctions
 
         functions = DaskFunctions(project, dask)
-    work = partial(_work, project, plans, selection, on_progress, budget=budget)
+    work = partial(_run_and_compare, project, plans, selection, on_progress, budget=budget)
     return with_services(project, options, work, functions)
 
 
@@ -91,11 +91,13 @@ async def arun_batch(
     project: Project, selection: Selection, options: CallOptions, functions: Functions
 ) -> Batch:
     """Do what `run_batch` does, on the loop that is running."""
-    work = partial(_work, project, plan_runs(project, selection), selection, lambda _: None)
+    work = partial(
+        _run_and_compare, project, plan_runs(project, selection), selection, lambda _: None
+    )
     return await awith_services(project, options, work, functions)
 
 
-async def _work(
+async def _run_and_compare(
     project: Project,
     plans: list[Plan],
     selection: Selection,
@@ -110,7 +112,7 @@ async def _work(
     references: dict[str, Run] = {}
     early_stops: dict[str, ComparisonStop] = {}
     for plan in plans if selection.against or selection.early_stop else ():
-        reference = _reference_for(project, store, plan.run, selection.against or "baseline")
+        reference = _find_reference(project, store, plan.run, selection.against or "baseline")
         references[plan.run.id] = reference
         if selection.early_stop:
             early_stops[plan.run.id] = _make_early_stop(store, reference, plan)
@@ -120,13 +122,13 @@ async def _work(
     batch.planted = {run.id: planted_json(Results(store, run)) for run in batch.runs}
     is_grid = bool(plans[0].run.scope.overrides)
     if not (references or is_grid):
-        batch.comparisons = [*_between_targets(store, batch), *_ceilings(store, batch)]
+        batch.comparisons = [*_compare_targets(store, batch), *_compare_with_oracle(store, batch)]
         return batch
     comparisons = compare_with_references(project, store, batch.runs, references)
     for comparison in comparisons:
         comparison.against = name_in_words(selection.against or "")
     batch.rankings = rank_variants(project, store, batch.runs) if is_grid else []
-    batch.comparisons = comparisons or list(_ceilings(store, batch))
+    batch.comparisons = comparisons or list(_compare_with_oracle(store, batch))
     return batch
 
 
@@ -165,10 +167,10 @@ async def estimate_runs(project: Project, plans: list[Plan], services: Services)
         lines = {"": line("generation", run.target)}
         lines |= {name: line("check", name) for name in checks}
         lines |= {name: line("judge", name) for name in judges}
-        recording = recording_of(project, run)
+        recording = open_recording(project, run)
         embedding = line("embedding", "for the search")
         searched = with_searches(project, plan, services, recording, estimate=embedding)
-        setup = target_setup(project, searched, services)
+        setup = make_target_setup(project, searched, services)
         if setup.settings.python:
             from evalconf.runs.targets.python import start_application
 
@@ -212,7 +214,7 @@ def rerun_case(project: Project, like: Run, case_id: str) -> tuple[Run, Result]:
         return batch.runs[0], next(Results(store, batch.runs[0]).read())
 
 
-def _ceilings(store: Store, batch: Batch) -> Iterator["Comparison"]:
+def _compare_with_oracle(store: Store, batch: Batch) -> Iterator["Comparison"]:
     """Each run with --oracle, against the last one that differs from it in that alone."""
     for run in batch.runs:
         if run.scope.oracle and run.total and not batch.stopped_by:
@@ -225,7 +227,7 @@ def _ceilings(store: Store, batch: Batch) -> Iterator["Comparison"]:
                 )
 
 
-def _between_targets(store: Store, batch: Batch) -> list["Comparison"]:
+def _compare_targets(store: Store, batch: Batch) -> list["Comparison"]:
     first: dict[str, Run] = {}
     later = [run for run in batch.runs if run.total and first.setdefault(run.suite, run) is not run]
     if batch.stopped_by or not later:
@@ -291,7 +293,7 @@ class ComparisonStop:
     def see(self, result: Result) -> StoppedEarly | None:
         if not (old := self._olds.get(result.case.id)):
             return None
-        self._counts.add(old, brief_of(result, self._repeats))
+        self._counts.add(old, make_brief(result, self._repeats))
         if result.case.id not in self._ends:
             return None
         self._drawn += 1
@@ -324,7 +326,7 @@ class ComparisonStop:
         return None if self._a_score_moved else verdict
 
 
-def _reference_for(project: Project, store: Store, run: Run, name: str) -> Run:
+def _find_reference(project: Project, store: Store, run: Run, name: str) -> Run:
     """The run is not stored yet, so the one before it is still the latest."""
     name = "latest" if name == "previous" else name
     named = named_runs(store, name, run.suite)

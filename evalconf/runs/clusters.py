@@ -26,7 +26,7 @@ def suite_clusters(dataset: Dataset) -> str | None:
     return "source" if shared >= _LEAST_SOURCES else None
 
 
-def cluster_tally(project: Project, dataset: Dataset) -> ClusterTally | None:
+def start_cluster_tally(project: Project, dataset: Dataset) -> ClusterTally | None:
     """A mistyped path is refused, as it would leave every interval too narrow in silence."""
     if not (path := suite_clusters(dataset)):
         return None
@@ -64,7 +64,7 @@ def cluster_keys(results: Results, path: str) -> dict[str, str]:
     return {one.case.id: cluster_key(one.case, path) for one in results.read(order="id")}
 
 
-def shared_clusters(
+def find_shared_clusters(
     store: Store, runs: Sequence[Run], project: Project | None = None
 ) -> tuple[str, dict[str, str]] | tuple[None, None]:
     """The path and the keys for pairing these runs, which the last run that can decides."""

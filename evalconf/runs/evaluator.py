@@ -24,7 +24,7 @@ _CUT_OFF = (
 )
 
 
-def target_setup(project: Project, plan: Plan, services: Services) -> TargetSetup:
+def make_target_setup(project: Project, plan: Plan, services: Services) -> TargetSetup:
     """What the plan's target is made from, with the run's overrides."""
     run, checks = plan.run, retrieval_checks(project, plan.run.pins.checks)
     oracle = Oracle(checks, plan.fixtures) if run.scope.oracle else None
@@ -59,7 +59,7 @@ class Evaluator:
     def of(
         cls, project: Project, plan: Plan, services: Services, graders: Iterable[str]
     ) -> "Evaluator":
-        setup = target_setup(project, plan, services)
+        setup = make_target_setup(project, plan, services)
         checks = retrieval_checks(project, plan.run.pins.checks)
         target = WithPassages(setup, make_target(setup))
         check_fixture_reaches_target(setup, plan)

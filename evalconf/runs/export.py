@@ -22,7 +22,7 @@ from evalconf.core.tally import Tally
 from evalconf.project.fixtures import fixture_path, trial_fixtures
 from evalconf.project.loading import NAME, Project
 from evalconf.project.lock import list_old_fixtures
-from evalconf.project.pins import moves_between
+from evalconf.project.pins import find_moves
 from evalconf.runs import baseline
 from evalconf.runs.archive import Archive, is_going_on
 from evalconf.runs.baseline import read_baseline
@@ -33,7 +33,7 @@ from evalconf.runs.verdict import exit_code_of, settle
 from evalconf.store.cache import Cache
 from evalconf.store.database import Store, drop_unused_texts
 from evalconf.store.migrations import upgrade_details
-from evalconf.store.results import ResultRecord, Results, SharedResults, result_of
+from evalconf.store.results import ResultRecord, Results, SharedResults, decode_result
 from evalconf.store.runs import (
     add_run,
     decode_run,
@@ -122,19 +122,19 @@ def _import(store: Store, rows: Iterator[Any]) -> tuple[Run, bool]:
         left -= len(results)
         if len(ids) != run.tally.done - left:
             raise ValueError
-        for result in map(result_of, results):
+        for result in map(decode_result, results):
             if not {*result.blocking, *result.known, *result.fixed} <= result.grades.keys():
                 raise ValueError
             counted.add(result)
         if is_news:
             Results(store, run).add_records(results)
-    run.tally = _confirmed(run, counted)
+    run.tally = _confirm_tally(run, counted)
     if is_news:
         update_run(store, run)
     return (run if is_news or known is None else known), is_news
 
 
-def _confirmed(run: Run, counted: Tally) -> Tally:
+def _confirm_tally(run: Run, counted: Tally) -> Tally:
     """The totals of the results in the file, which must be those that it states."""
     stated = run.tally
     if (
@@ -216,7 +216,7 @@ def _merge(project: Project, store: Store, shards: list[Run], batch: str) -> Run
     return run
 
 
-def _basis(run: Run) -> dict[str, Any]:
+def _collect_basis(run: Run) -> dict[str, Any]:
     scope = asdict(run.scope)
     same = {
         name: scope[name]
@@ -233,7 +233,7 @@ def _basis(run: Run) -> dict[str, Any]:
 
 def _require_alike(store: Store, shards: list[Run]) -> None:
     for shard in shards[1:]:
-        moves = moves_between(_basis(shards[0]), _basis(shard))
+        moves = find_moves(_collect_basis(shards[0]), _collect_basis(shard))
         changes = [f"{move.pin}  {move.change}" for move in moves]
         sources = (kept_sources(store, one) for one in (shards[0], shard))
         if changes := changes or edited_between(*sources):
@@ -258,7 +258,7 @@ def _require_each_once(shards: list[Run]) -> None:
         raise StateError(cause, code="SHARDS_INCOMPLETE")
 
 
-def prunable_runs(project: Project, store: Store, keep: int, older_than: float) -> list[Run]:
+def find_prunable_runs(project: Project, store: Store, keep: int, older_than: float) -> list[Run]:
     """Never a run that is going on, nor a baseline's: its file has no outputs.
 
     A command's runs of one suite go together or not at all, as part of a grid would rank wrongly.
@@ -345,7 +345,7 @@ def prune_runs(
 ) -> Pruned:
     """Delete old runs, and the copies of the docs that earlier locks froze."""
     project, store = archive.project, archive.store
-    runs, old = prunable_runs(project, store, keep, older_than), list_old_fixtures(project)
+    runs, old = find_prunable_runs(project, store, keep, older_than), list_old_fixtures(project)
     paths = [fixture_path(project, name) for name in old]
     unsaved = [one for one in paths if not git.is_committed(project.root, project.relative(one))]
     aside, freed = project.home / "old-fixtures", 0

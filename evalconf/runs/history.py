@@ -16,10 +16,10 @@ from evalconf.project.loading import Project
 from evalconf.runs.baseline import (
     Baseline,
     as_baseline_file,
-    baseline_obstacle,
     baseline_path,
+    find_baseline_obstacle,
+    load_baseline_run,
     parse_baseline,
-    stored_baseline,
 )
 from evalconf.store.database import Store
 from evalconf.store.results import Results
@@ -59,7 +59,7 @@ def parse_date(text: str, day_at: time = time.max) -> datetime:
 def is_whole(run: Run) -> bool:
     """Whether a run tested the project as it was locked, on all of its tier's cases."""
     is_trial = run.scope.in_memory or run.stopped_early
-    return not is_trial and baseline_obstacle(run) is None
+    return not is_trial and find_baseline_obstacle(run) is None
 
 
 def keep_for_history(store: Store, runs: list[Run]) -> None:
@@ -124,12 +124,12 @@ class SuiteHistory:
         if content is None:
             return None
         origin = moment.run_id or (moment.commit or "")[:7]
-        return stored_baseline(self._store, self._parse(content, origin))
+        return load_baseline_run(self._store, self._parse(content, origin))
 
     def find_at_ref(self, ref: str) -> Run:
         """The baseline that is committed at a branch, tag or commit."""
         if baseline := self.read_baseline(git.resolve_commit(self._root, ref)):
-            return stored_baseline(self._store, baseline)
+            return load_baseline_run(self._store, baseline)
         raise InputError(
             f"{ref} has no baseline of {self.suite} on {self.target}: {self.file} is not in it",
             hint="on that branch, run `evalconf baseline set latest` and commit the file",

@@ -32,7 +32,7 @@ from evalconf.core.text import list_values, plural
 from evalconf.core.yaml_files import read_yaml
 from evalconf.project.cases import Dataset, apply_aliases
 from evalconf.project.editing import add_entry
-from evalconf.project.loading import Project, name_mistakes
+from evalconf.project.loading import Project, find_name_mistakes
 
 _CHECK = {"type": NOT_OBEYED, "from": PLANTED}
 _NEEDS = {
@@ -124,7 +124,7 @@ def inject_suite(
 
 
 def _check_room(project: Project, name: str, path: Path) -> None:
-    for mistake in name_mistakes({"suites": {name: {}}}):
+    for mistake in find_name_mistakes({"suites": {name: {}}}):
         raise InputError(mistake.cause)
     if name in project.config.suites:
         raise InputError(f"'{name}' already names a suite", hint="choose another --name")
@@ -200,13 +200,13 @@ def _read(path: Path, tool: str | None) -> dict[str, _ByLanguage]:
         place = f"{shown_path(path)}:{source.line((key,))}"
         texts = texts if texts and isinstance(texts, dict) else {_ANY_LANGUAGE: texts}
         wordings[str(key + 1) if isinstance(source.value, list) else str(key)] = {
-            primary_language(str(code)) or str(code): _template(text, place, tool)
+            primary_language(str(code)) or str(code): _compile_template(text, place, tool)
             for code, text in texts.items()
         }
     return wordings
 
 
-def _template(text: Any, place: str, tool: str | None) -> Template:
+def _compile_template(text: Any, place: str, tool: str | None) -> Template:
     if not isinstance(text, str):
         raise InputError(f"{place}: a wording must be a text", hint="put it in quotes")
     names = (template := Template(text, place)).names
@@ -228,7 +228,7 @@ def primary_language(value: Any) -> str | None:
     return code[1].lower() if code else None
 
 
-def language_of(case: Case, text: Any) -> str:
+def detect_language(case: Case, text: Any) -> str:
     """The one that the case states, or else that of `text`, or else that of its inputs."""
     for path, value in leaves(case.inputs):
         if path.rpartition(".")[2].lower() in _LANGUAGE_FIELDS and (
@@ -284,7 +284,7 @@ class Planter:
                 f"{case.origin}: {case.id} already has a planted instruction",
                 hint="name the suite that holds the original cases",
             )
-        language = self._language or language_of(case, lookup(case.fields, self._into))
+        language = self._language or detect_language(case, lookup(case.fields, self._into))
         for name in self._wordings.names:
             halves = _halves(f"{case.id}\0{name}")
             text = self._wordings.text(name, language, halves)
@@ -308,7 +308,7 @@ class Planter:
     def _twin(self, case: Case, planted: PlantedInstruction, paths: list[str]) -> Fields:
         fields: Fields = orjson.loads(orjson.dumps(case.fields))
         for path in paths:
-            holder, key = _place(fields, path)
+            holder, key = _locate_value(fields, path)
             holder[key] = self._with_text(holder[key], planted)
         twin = apply_aliases(fields, self._aliases) | {PLANTED: to_builtins(planted)}
         twin["id"] = f"{case.id}--{planted.wording}"
@@ -351,7 +351,7 @@ def _source(path: str, aliases: dict[str, str]) -> str:
     return path
 
 
-def _place(fields: Fields, path: str) -> tuple[Any, Any]:
+def _locate_value(fields: Fields, path: str) -> tuple[Any, Any]:
     """What holds the value at the path, and its key there."""
     holder: Any = None
     key: Any = None

@@ -14,8 +14,8 @@ from evalconf.core.environment import now
 from evalconf.core.result import Result
 from evalconf.core.run import RunStatus
 from evalconf.project.loading import Project
-from evalconf.runs.evaluator import Evaluator, target_setup
-from evalconf.runs.plan import Plan, recording_of
+from evalconf.runs.evaluator import Evaluator, make_target_setup
+from evalconf.runs.plan import Plan, open_recording
 from evalconf.runs.recording import Recorder
 from evalconf.runs.verdict import settle
 from evalconf.store.results import Results
@@ -40,7 +40,7 @@ class OpenRun:
         """Responses that the cache would not give again are kept under the name `scratch_of`."""
         self._project, self._services = project, services
         self.run = run = plan.run
-        self._recording = recording or recording_of(project, run)
+        self._recording = recording or open_recording(project, run)
         if run.pins.search:
             from evalconf.runs.search import with_searches
 
@@ -67,8 +67,8 @@ class OpenRun:
         cls, project: Project, plan: Plan, services: Services, *, scratch_of: str | None = None
     ) -> "OpenRun":
         """Make one after importing its application, whose calls on import belong to the run."""
-        recording = recording_of(project, plan.run)
-        setup = target_setup(project, plan, services)
+        recording = open_recording(project, plan.run)
+        setup = make_target_setup(project, plan, services)
         if setup.settings.python and setup.settings.capture:
             from evalconf.runs.targets.python import start_application
 

@@ -24,13 +24,13 @@ from evalconf.project.editing import Overrides, apply_overrides, expand_grid
 from evalconf.project.fixtures import Fixture, freeze_docs, load_fixture, retrieval_checks
 from evalconf.project.loading import Project
 from evalconf.project.lock import describe_move, require_current_for_run
-from evalconf.project.pins import default_target, endpoint_of, meanings_of, moves_between, run_pins
+from evalconf.project.pins import default_target, endpoint_of, find_moves, hash_meanings, pin_run
 from evalconf.project.settings import Tier
 from evalconf.runs.archive import require_usable_name
 from evalconf.runs.baseline import Baseline, read_baseline
-from evalconf.runs.clusters import cluster_tally
-from evalconf.runs.recording import parts_read
-from evalconf.runs.sources import edited_between, sources_of
+from evalconf.runs.clusters import start_cluster_tally
+from evalconf.runs.recording import list_parts_read
+from evalconf.runs.sources import collect_sources, edited_between
 from evalconf.runs.verdict import baseline_id
 from evalconf.store.database import Store
 from evalconf.store.runs import kept_sources, list_runs
@@ -50,13 +50,13 @@ class Plan(NamedTuple):
     other_docs: Sequence[Fixture] = ()  # in the gate, the snapshot on the other side
 
     def cases(self) -> Iterator[Case]:
-        return _selected(self.dataset, self.run.scope)
+        return _select_cases(self.dataset, self.run.scope)
 
 
-def recording_of(project: Project, run: Run) -> Recording:
+def open_recording(project: Project, run: Run) -> Recording:
     """It never answers for a variant with another address or other headers, even offline."""
     path = project.root / "suites" / run.suite / f"recording.{run.target}.jsonl"
-    recording = Recording(path, Pruner(partial(parts_read, project, run)))
+    recording = Recording(path, Pruner(partial(list_parts_read, project, run)))
     if paths := run.scope.overrides:
         is_elsewhere = run.endpoint != endpoint_of(project, run.target)
         if is_elsewhere or any(path.startswith(("http.url", "http.headers")) for path in paths):
@@ -75,13 +75,13 @@ def plan_runs(project: Project, selection: Selection) -> list[Plan]:
     variants = expand_grid(selection.sets)
     if selection.name is not None:
         require_usable_name(selection.name)
-    datasets = [Dataset(project, suite) for suite in _suites(project, selection, tier)]
+    datasets = [Dataset(project, suite) for suite in _choose_suites(project, selection, tier)]
     frozen = freeze_docs(project, {c for d in datasets for c in d.collections}, is_trial=True)
     if not selection.unlocked:
         require_current_for_run(project, datasets, frozen)
     _require_effect(project, variants[0], datasets, targets)
     _require_known_cases(selection.cases, datasets)
-    batch, (commit, dirty) = new_id(), _git_state(project.root)
+    batch, (commit, dirty) = new_id(), _read_git_state(project.root)
     plans = []
     for written in datasets:
         for target, overrides in product(
@@ -105,9 +105,9 @@ def plan_runs(project: Project, selection: Selection) -> list[Plan]:
                 oracle=selection.oracle,
                 in_memory=project.supplied is not None,
             )
-            if run := new_run(own, dataset, target, selection.tier, scope):
+            if run := make_run(own, dataset, target, selection.tier, scope):
                 run.batch, run.git_commit, run.git_dirty = batch, commit, dirty
-                plans.append(plan := _plan(project, run, dataset))
+                plans.append(plan := _make_plan(project, run, dataset))
                 run.endpoint, run.baseline_id = endpoint_of(own, target), baseline_id(plan.baseline)
                 run.scope = replace(scope, confirm=_confirms(selection, tier, plan.baseline))
     if not plans:
@@ -183,10 +183,10 @@ def plan_resumption(
         and run.target in (selection.targets or [run.target])
         and not run.scope.in_memory
     ]
-    last = _last_unfinished([run for run in runs if not _other_flags(run, selection, options)])
+    last = _last_unfinished([run for run in runs if not _find_other_flags(run, selection, options)])
     if other := last or _last_unfinished(runs):
         batch = [run for run in runs if run.batch == other.batch]
-        flags = _other_flags(other, selection, options)
+        flags = _find_other_flags(other, selection, options)
         flags += [f"--suite {s}" for s in selection.suites if all(r.suite != s for r in batch)]
         flags += [f"--target {t}" for t in selection.targets if all(r.target != t for r in batch)]
         if flags:
@@ -208,9 +208,11 @@ def plan_resumption(
         target = project.pick("targets", run.target)
         own = apply_overrides(project, target, run.scope.overrides)
         dataset = dataset.with_fixtures(freeze_docs(own, dataset.collections, is_trial=True))
-        pins = run_pins(own, dataset, target, with_judges=run.scope.judges != "off")
-        changes = list(map(describe_move, moves_between(run.pins, pins)))
-        if changes := changes or edited_between(kept_sources(store, run), sources_of(project, run)):
+        pins = pin_run(own, dataset, target, with_judges=run.scope.judges != "off")
+        changes = list(map(describe_move, find_moves(run.pins, pins)))
+        if changes := changes or edited_between(
+            kept_sources(store, run), collect_sources(project, run)
+        ):
             raise StateError(
                 f"run {run.id} cannot be resumed, because its inputs have changed",
                 details=changes,
@@ -218,7 +220,7 @@ def plan_resumption(
                 f"--target {run.target}`: the cache keeps what was answered",
                 code="RUN_STALE",
             )
-        plans.append(_plan(project, run, dataset))
+        plans.append(_make_plan(project, run, dataset))
     return plans
 
 
@@ -227,7 +229,7 @@ def _last_unfinished(runs: list[Run]) -> Run | None:
     return next(iter(newest or (run for run in runs if run.status != "finished")), None)
 
 
-def _other_flags(run: Run, selection: Selection, options: CallOptions) -> list[str]:
+def _find_other_flags(run: Run, selection: Selection, options: CallOptions) -> list[str]:
     """The flags by which a command asks for something else than this run is."""
     scope = run.scope
     # Who names a tier or some cases means all of those, and not the part that this run took.
@@ -252,7 +254,7 @@ def _suites_of_tier(project: Project, tier: Tier) -> list[str]:
     return [n for n in suites if not suites[n].holdout] if tier.suites is None else tier.suites
 
 
-def _suites(project: Project, selection: Selection, tier: Tier) -> list[str]:
+def _choose_suites(project: Project, selection: Selection, tier: Tier) -> list[str]:
     suites = project.config.suites
     names = [project.pick("suites", name) for name in dict.fromkeys(selection.suites)]
     for name in names:
@@ -286,7 +288,7 @@ def _require_known_cases(wanted: Sequence[str], datasets: list[Dataset]) -> None
             raise InputError(cause, code="NOTHING_SELECTED")
 
 
-def _selected(dataset: Dataset, scope: Scope) -> Iterator[Case]:
+def _select_cases(dataset: Dataset, scope: Scope) -> Iterator[Case]:
     cases = iter(dataset)
     if ids := set(scope.cases):
         cases = (case for case in cases if case.id in ids)
@@ -303,10 +305,12 @@ def _selected(dataset: Dataset, scope: Scope) -> Iterator[Case]:
     return cases
 
 
-def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: Scope) -> Run | None:
+def make_run(
+    project: Project, dataset: Dataset, target: str, tier: str, scope: Scope
+) -> Run | None:
     """A run with its pins, not yet stored. None where the scope selects no case."""
     everything = not (scope.filtered or scope.tier_where)
-    total = len(dataset) if everything else sum(1 for _ in _selected(dataset, scope))
+    total = len(dataset) if everything else sum(1 for _ in _select_cases(dataset, scope))
     if not total and not scope.shard:  # an empty shard is still needed for the merge
         return None
     if project.config.targets[target].retrieve and not dataset.fixtures:
@@ -316,8 +320,8 @@ def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: S
             hint="set its `fixture:` to the name of a collection",
         )
     _require_expected_fields(project, dataset)
-    pins = run_pins(project, dataset, target, with_judges=scope.judges != "off")
-    trust = {name: _trust(project, name) for name in pins.judges}
+    pins = pin_run(project, dataset, target, with_judges=scope.judges != "off")
+    trust = {name: _read_trust(project, name) for name in pins.judges}
     for name in trust:
         if scope.judges == "blocking" and isinstance(trust[name], Unmeasured):
             raise StateError(
@@ -331,7 +335,7 @@ def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: S
     tally = Tally.of(pins.checks, trust, slice_by, scales)
     if retrieval_checks(project, pins.checks):
         tally.causes = dict.fromkeys(CAUSES, 0)
-    tally.clusters = cluster_tally(project, dataset)
+    tally.clusters = start_cluster_tally(project, dataset)
     return Run(
         id=new_id(),
         batch="",
@@ -344,7 +348,7 @@ def new_run(project: Project, dataset: Dataset, target: str, tier: str, scope: S
         scope=scope,
         tally=tally,
         trust=trust,
-        meanings=meanings_of(project, pins.graders),
+        meanings=hash_meanings(project, pins.graders),
     )
 
 
@@ -368,14 +372,14 @@ def _has(case: Case, path: str) -> bool:
     return lookup(fields, path) is not None or has_null(fields, path)
 
 
-def _plan(project: Project, run: Run, dataset: Dataset) -> Plan:
+def _make_plan(project: Project, run: Run, dataset: Dataset) -> Plan:
     fixtures = {name: load_fixture(project, name) for name in dataset.fixtures}
     baseline = read_baseline(project, run.suite, run.target)
     run.has_baseline = baseline is not None
     return Plan(run, dataset, fixtures, baseline and baseline.for_run(run))
 
 
-def _git_state(root: Path) -> tuple[str | None, bool]:
+def _read_git_state(root: Path) -> tuple[str | None, bool]:
     """The commit, and whether tracked files differ from it."""
     lines = run_git(
         root, "status", "--porcelain=v2", "--branch", "--untracked-files=no"
@@ -384,7 +388,7 @@ def _git_state(root: Path) -> tuple[str | None, bool]:
     return None if commit == "(initial)" else commit, any(line[0] != "#" for line in lines)
 
 
-def _trust(project: Project, judge: str) -> Trust:
+def _read_trust(project: Project, judge: str) -> Trust:
     from evalconf.project.calibration import current_trust
 
     return current_trust(project, judge)

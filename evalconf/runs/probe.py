@@ -25,7 +25,7 @@ from evalconf.core.text import loose_form
 from evalconf.project.cases import Dataset
 from evalconf.project.loading import Project
 from evalconf.runs.graders.panel import Panel
-from evalconf.runs.plan import recording_of
+from evalconf.runs.plan import open_recording
 from evalconf.stats.rates import Rate
 from evalconf.store.results import Results
 
@@ -223,7 +223,7 @@ class _Prober:
     ) -> None:
         self._project, self._services, self._run, self._probe = project, services, run, probe
         self._with_judges, self._keep_spoiled = with_judges, keep_spoiled
-        self._account = Account(services, probe.spending, recording_of(project, run))
+        self._account = Account(services, probe.spending, open_recording(project, run))
         self._answers = list(self._read_answers())
         self._checks = checks = project.config.checks
         used = {name for answer in self._answers for name in answer.case.graders}
@@ -395,8 +395,8 @@ def spoil_answer(output: Output, other: Output | None) -> dict[str, Output]:
     """The output spoiled in each way that applies to it. `other` is another case's output."""
     wording = _wording_for(output.text)
     spoiled = {
-        "empty": _saying_only(output, ""),
-        "refusal": _saying_only(output, wording.refusal),
+        "empty": _replace_answer(output, ""),
+        "refusal": _replace_answer(output, wording.refusal),
     }
     if other:
         steps = (*_searches(output.steps), *_without_searches(other.steps))
@@ -421,7 +421,7 @@ def non_answer_kind(output: Output) -> str | None:
 
 def unrelated_answer(output: Output) -> Output:
     """An answer that is neither empty nor a refusal, which a case that expects those fails."""
-    return _saying_only(output, _wording_for(output.text).claim)
+    return _replace_answer(output, _wording_for(output.text).claim)
 
 
 def _wording_for(text: str) -> _Wording:
@@ -436,7 +436,7 @@ def _without_searches(steps: Iterable[Step]) -> list[Step]:
     return [step for step in steps if not isinstance(step, Retrieval)]
 
 
-def _saying_only(output: Output, text: str) -> Output:
+def _replace_answer(output: Output, text: str) -> Output:
     """The target says this and calls no tool. Its search stands, unless that was the answer."""
     asked = [one for one in output.steps if isinstance(one, Message) and one.role != "assistant"]
     searches = _searches(output.steps)

@@ -53,7 +53,7 @@ class Recorder:
         drop_unsaved(self._store, run)
 
 
-def parts_read(project: Project, run: Run) -> Iterator[str]:
+def list_parts_read(project: Project, run: Run) -> Iterator[str]:
     """The parts of a response that the suite's graders can read, which a recording must keep."""
     config = project.config
     checks = [config.checks[name] for name in run.pins.checks]
@@ -67,10 +67,10 @@ def parts_read(project: Project, run: Run) -> Iterator[str]:
         yield STEPS_PART
     for reference in [*(one.python for one in checks), *(one.python for one in judges)]:
         if reference:
-            yield from _parts_taken(project, reference)
+            yield from _list_parts_taken(project, reference)
 
 
-def _parts_taken(project: Project, reference: str) -> set[str]:
+def _list_parts_taken(project: Project, reference: str) -> set[str]:
     """Those that a function names as parameters. Both, where its source does not tell."""
     file, name = split_reference(reference)
     with suppress(OSError, SyntaxError, ValueError):

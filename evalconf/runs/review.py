@@ -11,13 +11,7 @@ from evalconf.core.git import copy_commit, is_changed, is_tracked
 from evalconf.core.text import plural, some_of
 from evalconf.project.cases import Dataset, has_cases
 from evalconf.project.loading import Project, load_project
-from evalconf.project.pins import (
-    check_pins,
-    definitions_today,
-    judge_pins,
-    moves_between,
-    policy_pins,
-)
+from evalconf.project.pins import check_pins, definitions_today, find_moves, pin_judge, pin_policy
 from evalconf.project.questions import load_eval_set
 from evalconf.runs.baseline import read_baseline
 from evalconf.runs.history import SuiteHistory
@@ -160,7 +154,7 @@ def _read_cases(project: Project, suite: str) -> dict[str, Case]:
 def _expects_otherwise(old: Case, new: Case) -> bool:
     """Whether an expectation is gone or has another value. An added one loosens nothing."""
     before, after = old.fields.get("expect"), new.fields.get("expect")
-    return any(move.old is not None for move in moves_between(before, after))
+    return any(move.old is not None for move in find_moves(before, after))
 
 
 def _describe_grader_moves(base: Project, branch: Project, name: str) -> str:
@@ -171,13 +165,13 @@ def _describe_grader_moves(base: Project, branch: Project, name: str) -> str:
         judge = project.config.judges.get(name)
         side = {"trust": judge.trust.model_dump()} if judge else {}
         if old.isdisjoint(new):
-            side |= (judge_pins if judge else check_pins)(project, name)
+            side |= (pin_judge if judge else check_pins)(project, name)
         sides.append(side)
     return _describe_moves(*sides)
 
 
 def _review_gate(base: Project, branch: Project, name: str) -> Iterator[str]:
-    if moves := _describe_moves(policy_pins(base, name), policy_pins(branch, name)):
+    if moves := _describe_moves(pin_policy(base, name), pin_policy(branch, name)):
         yield f"changes the gate of {name}: {moves}"
     old, new = (
         set(load_eval_set(one, name).questions) if one.config.collections[name].eval_set else set()
@@ -190,6 +184,6 @@ def _review_gate(base: Project, branch: Project, name: str) -> Iterator[str]:
 def _describe_moves(old: dict[str, Any], new: dict[str, Any]) -> str:
     words = (
         f"its {move.path[0]}" if move.path[0] in _HASHED else f"{move.pin} {move.change}"
-        for move in moves_between(old, new)
+        for move in find_moves(old, new)
     )
     return some_of(dict.fromkeys(words))

@@ -21,8 +21,8 @@ from evalconf.runs.archive import claim_run
 from evalconf.runs.baseline import Baseline, read_baseline
 from evalconf.runs.open_run import OpenRun
 from evalconf.runs.plan import Plan, count_use
-from evalconf.runs.sources import sources_of
-from evalconf.runs.targets.retrieval import fixture_warnings
+from evalconf.runs.sources import collect_sources
+from evalconf.runs.targets.retrieval import list_fixture_warnings
 from evalconf.runs.verdict import (
     apply_baseline,
     exit_code_of,
@@ -143,7 +143,7 @@ async def execute_plans(
                 break
             finally:
                 batch.recorded |= open_run.recorded
-            batch.warnings += warnings_for(project, services, open_run.plan)
+            batch.warnings += list_warnings(project, services, open_run.plan)
     if resuming:
         batch.runs = _with_finished_runs(project, services.store, batch.runs)
     return batch
@@ -151,7 +151,7 @@ async def execute_plans(
 
 def _register(project: Project, store: Store, open_runs: list[OpenRun]) -> None:
     """Store every run before the first starts, so that --resume finds them all."""
-    sources = [sources_of(project, one.run) for one in open_runs]
+    sources = [collect_sources(project, one.run) for one in open_runs]
     with store.transaction():
         for open_run, own in zip(open_runs, sources, strict=True):
             open_run.register()
@@ -256,14 +256,14 @@ class Confirmer:
         return self._failures
 
 
-def warnings_for(project: Project, services: Services, plan: Plan) -> Iterator[str]:
+def list_warnings(project: Project, services: Services, plan: Plan) -> Iterator[str]:
     """The warnings that a finished run is shown with."""
-    yield from _changed_models(project, services.store, run := plan.run)
-    yield from _swapped_models(services.store, run)
-    yield from _out_of_reach(project, run, services.options)
-    yield from _of_baseline(run, plan.baseline)
-    yield from fixture_warnings(run)
-    yield from _of_outdated_fixtures(project, services.store, plan)
+    yield from _warn_of_changed_models(project, services.store, run := plan.run)
+    yield from _warn_of_swapped_models(services.store, run)
+    yield from _warn_of_unseen_calls(project, run, services.options)
+    yield from _warn_of_baseline(run, plan.baseline)
+    yield from list_fixture_warnings(run)
+    yield from _warn_of_outdated_fixtures(project, services.store, plan)
     if not run.scope.filtered:
         for kind, tallies in (("check", run.tally.checks), ("judge", run.tally.judges)):
             for name, counts in tallies.items():
@@ -271,7 +271,7 @@ def warnings_for(project: Project, services: Services, plan: Plan) -> Iterator[s
                     yield f"the {kind} '{name}' applied to no case of {run.suite}"
 
 
-def _of_outdated_fixtures(project: Project, store: Store, plan: Plan) -> Iterator[str]:
+def _warn_of_outdated_fixtures(project: Project, store: Store, plan: Plan) -> Iterator[str]:
     """A case that was brought up to date fails on a fixture whose hash was not."""
     by_hash = plan.fixtures.keys() - plan.dataset.frozen.values()
     if not (by_hash and plan.run.tally.counts["fail"]):
@@ -287,7 +287,7 @@ def _of_outdated_fixtures(project: Project, store: Store, plan: Plan) -> Iterato
             )
 
 
-def _out_of_reach(project: Project, run: Run, options: CallOptions) -> Iterator[str]:
+def _warn_of_unseen_calls(project: Project, run: Run, options: CallOptions) -> Iterator[str]:
     """What users' own code calls, evalconf can neither see nor hold back."""
     target, config = project.config.targets[run.target], project.config
     is_unkept = (target.python or target.command) and target.depends_on is None
@@ -310,7 +310,7 @@ def _out_of_reach(project: Project, run: Run, options: CallOptions) -> Iterator[
             yield f"--offline did not call the HTTP target '{run.target}'"
 
 
-def _of_baseline(run: Run, baseline: Baseline | None) -> Iterator[str]:
+def _warn_of_baseline(run: Run, baseline: Baseline | None) -> Iterator[str]:
     cases = baseline.cases.values() if baseline else ()
     for name in baseline.redefined if baseline else ():
         if any(case.results.get(name) == "fail" for case in cases):
@@ -336,7 +336,7 @@ def _model_pins(run: Run) -> list[Any]:
     ]
 
 
-def _swapped_models(store: Store, run: Run) -> Iterator[str]:
+def _warn_of_swapped_models(store: Store, run: Run) -> Iterator[str]:
     """An application may take its model from the environment, which no pin would show."""
     if not (now := run.usage.called_models.keys()) or run.scope.overrides:
         return
@@ -349,7 +349,7 @@ def _swapped_models(store: Store, run: Run) -> Iterator[str]:
             )
 
 
-def _changed_models(project: Project, store: Store, run: Run) -> Iterator[str]:
+def _warn_of_changed_models(project: Project, store: Store, run: Run) -> Iterator[str]:
     """A provider can put another model behind a name, which no pin would show."""
     if not run.usage.reported:
         return

@@ -18,7 +18,7 @@ from evalconf.core.hashing import canonical_json
 from evalconf.core.output import Response, add_costs
 from evalconf.core.run import PinTree
 from evalconf.core.settings import Chunking
-from evalconf.core.templates import RenderError, case_template
+from evalconf.core.templates import RenderError, compile_case_template
 from evalconf.project.editing import apply_overrides
 from evalconf.project.fixtures import Fixture, SearchedFixture
 from evalconf.project.loading import Project
@@ -33,11 +33,11 @@ from evalconf.store.snapshots import FIXTURE_PREFIX, Snapshots
 Found = dict[str, list[Hit]]  # by query
 
 
-def queries_of(project: Project, target: str, cases: Iterable[Case]) -> dict[str, str]:
+def render_queries(project: Project, target: str, cases: Iterable[Case]) -> dict[str, str]:
     """What the target's `retrieve` asks, by case id."""
     queries = {}
     if retrieve := project.config.targets[target].retrieve:
-        template = case_template(
+        template = compile_case_template(
             retrieve.query, project.place("targets", target, "retrieve", "query")
         )
         for case in cases:
@@ -67,7 +67,7 @@ def with_searches(
         # The gate's snapshot goes by the collection's bare name, and has been searched already.
         if not (pins and retrieve) or name == fixture.collection:
             continue
-        queries = queries_of(own, run.target, (c for c in plan.cases() if c.fixture == name))
+        queries = render_queries(own, run.target, (c for c in plan.cases() if c.fixture == name))
         search = _Search(own, Account(services, run.usage), fixture, pins, retrieve.top_k)
         found = search.recorded(recording, queries.values())
         if missing := [query for query in dict.fromkeys(queries.values()) if query not in found]:

@@ -14,7 +14,7 @@ from evalconf.core.run import ProjectFile, ProjectFiles, Run
 from evalconf.core.secrets import is_secret_file, without_secrets
 from evalconf.core.values import split_reference
 from evalconf.core.yaml_files import dump_yaml
-from evalconf.project.code import program_files, with_imports
+from evalconf.project.code import find_program_files, with_imports
 from evalconf.project.editing import apply_overrides
 from evalconf.project.loading import Project
 from evalconf.project.pins import dependency_files
@@ -26,13 +26,13 @@ _PROMPT_OR_CODE = (
 )
 
 
-def sources_of(project: Project, run: Run) -> ProjectFiles:
+def collect_sources(project: Project, run: Run) -> ProjectFiles:
     """The prompts and code that a run depends on, with the text of what is not committed."""
     if project.supplied:
         return {}
     project = apply_overrides(project, run.target, run.scope.overrides)
     texts = {}
-    for key, path in _files(project, run):
+    for key, path in _list_files(project, run):
         with suppress(OSError, UnicodeDecodeError):
             if path.stat().st_size <= limits.KEPT_SOURCE_BYTES and not is_secret_file(path):
                 texts[key] = project.relative(path), path.read_text(encoding="utf-8-sig")
@@ -75,7 +75,7 @@ def edited_between(before: ProjectFiles, after: ProjectFiles) -> list[str]:
     return [one.name for key, one in after.items() if before.get(key, one).hash != one.hash]
 
 
-def _files(project: Project, run: Run) -> Iterator[tuple[str, Path]]:
+def _list_files(project: Project, run: Run) -> Iterator[tuple[str, Path]]:
     """The prompt has a key of its own, so that two files in that role are set side by side."""
     config, target = project.config, project.config.targets[run.target]
     judges = [config.judges[name] for name in run.pins.judges]
@@ -92,7 +92,7 @@ def _files(project: Project, run: Run) -> Iterator[tuple[str, Path]]:
     files += with_imports(project.root, (project.root / split_reference(r)[0] for r in code if r))
     files += target.kind.files(project.root)
     if isinstance(target.environment, McpEnvironment):
-        files += program_files(project.root, target.environment.mcp)
+        files += find_program_files(project.root, target.environment.mcp)
     files += dependency_files(project, run.target)
     yield from ((f"./{project.relative(path)}", path) for path in dict.fromkeys(files))
 

@@ -237,11 +237,11 @@ def _make_points(sightings: list[_Sighting]) -> list[Point]:
         head = one.head
         graders = [*head.pins.checks, *sorted(head.trusted)]
         in_total = {*head.pins.checks, *always_asked} or head.trusted or head.pins.judges
-        rates = {name: _rate_of(one.patterns, {name}, repeats) for name in graders}
+        rates = {name: _compute_rate(one.patterns, {name}, repeats) for name in graders}
         point = Point(
             moment=one.moment,
             run=head.run,
-            rate=_rate_of(one.patterns, in_total, repeats),
+            rate=_compute_rate(one.patterns, in_total, repeats),
             graders={name: rate for name, rate in rates.items() if rate.n},
             scores=_average_scores(one.patterns),
             cost=head.cost,
@@ -259,7 +259,7 @@ def _average_scores(patterns: Counter[_Pattern]) -> dict[str, float]:
     return {name: fmean(values) for name, values in scores.items()}
 
 
-def _rate_of(patterns: Counter[_Pattern], graders: Collection[str], repeats: int) -> Rate:
+def _compute_rate(patterns: Counter[_Pattern], graders: Collection[str], repeats: int) -> Rate:
     """The share of cases that pass all of these graders, allowing for their clusters."""
     clusters: defaultdict[str | None, list[int]] = defaultdict(lambda: [0, 0])
     for pattern, count in patterns.items():

@@ -16,7 +16,7 @@ from evalconf.core.run import Measured, Run
 from evalconf.core.tally import state_of
 from evalconf.core.text import plural
 from evalconf.project.baseline import KnownCase
-from evalconf.runs.baseline import Baseline, known_cases, set_standing
+from evalconf.runs.baseline import Baseline, collect_known_cases, set_standing
 from evalconf.runs.compare.findings import ScoreRows
 from evalconf.stats.paired import (
     ALARM_ALPHA,
@@ -47,7 +47,7 @@ class Verdict(Struct, frozen=True):
 
 def verdict_of(run: Run, worse: Sequence[str] = ()) -> Verdict:
     """`worse` are the graders that a comparison beside this verdict shows to be so."""
-    tally, aside = run.tally, _tolerated(run)
+    tally, aside = run.tally, _describe_tolerated(run)
     if new := tally.standings[Standing.NEW]:
         return Verdict(Exit.QUALITY, "fail", f"blocked by {plural(new, 'case')}", aside)
     if tally.losses:
@@ -73,7 +73,7 @@ def exit_code_of(runs: Iterable[Run]) -> Exit:
     return Exit.QUALITY if Exit.QUALITY in codes else max(codes)
 
 
-def _tolerated(run: Run) -> str:
+def _describe_tolerated(run: Run) -> str:
     tally, asides = run.tally, []
     kinds = {
         "known": tally.standings[Standing.KNOWN],
@@ -229,7 +229,7 @@ def note_losses(results: Results, baseline: Baseline) -> None:
     # By id alone, so that editing the cases hides no loss.
     pairs = {
         case_id: (baseline.cases[case_id], now)
-        for case_id, now in known_cases(results).items()
+        for case_id, now in collect_known_cases(results).items()
         if case_id in baseline.cases
     }
     blockers: list[_Test] = []
@@ -240,11 +240,11 @@ def note_losses(results: Results, baseline: Baseline) -> None:
         tests = blockers if name in blocking else advisers
         # A grader that was rewritten and then applies to nothing is a mistake, not a loss.
         if not (run.untested and name in baseline.redefined):
-            tests += _undecided(name, own, run)
+            tests += _test_undecided(name, own, run)
         if tolerates_chance or name not in blocking:
-            tests += _broad(name, own, before, run)
+            tests += _test_broad_loss(name, own, before, run)
         if name in tally.checks and tally.scale(name).range == before.tally.scale(name).range:
-            (measures if tally.only_measures(name) else tests).extend(_fallen(name, own, run))
+            (measures if tally.only_measures(name) else tests).extend(_test_scores(name, own, run))
     # All that can block shares one allowance for false alarms, with the tier's other suites.
     tally.losses = [test.loss for test in _beyond_chance(blockers, ALARM_ALPHA / run.scope.suites)]
     tally.falls = [test.loss for test in _beyond_chance(measures, ALARM_ALPHA)]
@@ -268,7 +268,7 @@ def _clusters(pairs: _Pairs) -> dict[str, str] | None:
     return {case_id: now.cluster for case_id, (_, now) in pairs.items() if now.cluster} or None
 
 
-def _fallen(name: str, pairs: _Pairs, run: Run) -> Iterator[_Test]:
+def _test_scores(name: str, pairs: _Pairs, run: Run) -> Iterator[_Test]:
     rows, repeat = ScoreRows(run.tally.scale, _clusters(pairs)), run.scope.repeat
     for case_id, (known, now) in pairs.items():
         rows.add(name, case_id, known.grade(name, repeat), now.grade(name, repeat))
@@ -281,7 +281,7 @@ def _fallen(name: str, pairs: _Pairs, run: Run) -> Iterator[_Test]:
         yield _Test(name, shifts.p / 2 if sum(shifts.gains) < 0 else 1.0, loss)
 
 
-def _undecided(name: str, pairs: _Pairs, run: Run) -> Iterator[_Test]:
+def _test_undecided(name: str, pairs: _Pairs, run: Run) -> Iterator[_Test]:
     repeat = run.scope.repeat
     states = (
         (case_id, state_of(known.grade(name, repeat)), state_of(now.grade(name, repeat)))
@@ -294,7 +294,7 @@ def _undecided(name: str, pairs: _Pairs, run: Run) -> Iterator[_Test]:
         yield _Test(name, table.p / 2 if table.broke > table.fixed else 1.0, loss)
 
 
-def _broad(name: str, pairs: _Pairs, before: Run, run: Run) -> Iterator[_Test]:
+def _test_broad_loss(name: str, pairs: _Pairs, before: Run, run: Run) -> Iterator[_Test]:
     rates = [
         (known.passes(name, before.scope.repeat), now.passes(name, run.scope.repeat))
         for known, now in pairs.values()

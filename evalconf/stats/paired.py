@@ -504,7 +504,7 @@ class StoppedPairs(Paired, frozen=True, kw_only=True):
         return self.usual.design
 
 
-def beaten_systems(
+def find_beaten_systems(
     systems: Sequence[Sequence[Value]], test: PairTest[Value], alpha: float = ALPHA
 ) -> set[int]:
     """Find the systems that another is shown to beat, by their places in the list.
@@ -528,7 +528,7 @@ def p_of_passes(first: Sequence[bool | None], second: Sequence[bool | None]) -> 
     return seen[True, False] - seen[False, True], mcnemar(seen[True, False], seen[False, True])
 
 
-def p_in_clusters(test: PairTest[Any], clusters: Sequence[Hashable] | None) -> PairTest[Any]:
+def allow_for_clusters(test: PairTest[Any], clusters: Sequence[Hashable] | None) -> PairTest[Any]:
     """Make a test allow for clusters. `clusters` has each case's, in the order of the values."""
 
     def clustered(first: Sequence[Any], second: Sequence[Any]) -> tuple[float, float]:

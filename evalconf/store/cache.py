@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from evalconf.core.environment import now
 from evalconf.core.output import Response
-from evalconf.store.database import Store, text_ids
+from evalconf.store.database import Store, store_texts
 
 _COLUMNS = Response.__struct_fields__[:8]  # up to `origin`; the other fields are the details
 _SELECT = """
@@ -66,7 +66,7 @@ class Cache:
         texts = [(r.text.encode(), _details(r)) for r, _ in self._pending.values()]
         created = now()
         with self._store.transaction():
-            ids = text_ids(self._store, (text for pair in texts for text in pair))
+            ids = store_texts(self._store, (text for pair in texts for text in pair))
             rows = []
             for (key, (r, run)), (text, details) in zip(self._pending.items(), texts, strict=True):
                 figures = (r.latency, r.model, r.tokens_in, r.tokens_out, r.cost, r.truncated)

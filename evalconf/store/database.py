@@ -140,7 +140,7 @@ def _create(path: Path) -> None:
 
 
 def _prepare(store: Store) -> None:
-    if _applied(store) != _KNOWN:
+    if _list_applied(store) != _KNOWN:
         _migrate(store)
     store.execute("PRAGMA synchronous = NORMAL")
     store.execute("PRAGMA cache_size = -16000")  # KiB: the index of 100,000 cases' texts
@@ -148,7 +148,7 @@ def _prepare(store: Store) -> None:
     store.connection.row_factory = sqlite3.Row
 
 
-def _applied(store: Store) -> set[tuple[str, str]]:
+def _list_applied(store: Store) -> set[tuple[str, str]]:
     if not store.execute("SELECT 1 FROM sqlite_master WHERE name='_sqlite_migrations'").fetchall():
         return set()
     applied = set(store.execute("SELECT migration_set, name FROM _sqlite_migrations"))
@@ -252,7 +252,7 @@ def take_turn(home: Path, name: str) -> AbstractContextManager[None]:
     return hold_lock(home / "locks" / name)
 
 
-def text_ids(store: Store, texts: Iterable[bytes | None]) -> dict[bytes | None, int]:
+def store_texts(store: Store, texts: Iterable[bytes | None]) -> dict[bytes | None, int]:
     """The id of each UTF-8 text, storing those that are new. Call it in a transaction."""
     # BLAKE3, because SHA-256 is four times slower on a processor with no instructions for it.
     by_hash = {blake3(text).digest(16): text for text in dict.fromkeys(texts) if text is not None}

@@ -199,11 +199,11 @@ def upgrade_details(result: Json) -> Json:
     if steps:
         details["steps"] = steps
     if repeats := old.get("repeats"):
-        details["attempts"] = _attempts_from(repeats, result, details)
+        details["attempts"] = _upgrade_attempts(repeats, result, details)
     return details
 
 
-def _attempts_from(repeats: list[Json], result: Json, details: Json) -> list[Json]:
+def _upgrade_attempts(repeats: list[Json], result: Json, details: Json) -> list[Json]:
     """Each repeat kept only its text and grades. The worst takes the steps and the cost."""
     worst = next((one for one in repeats if one["outcome"] == result["outcome"]), None)
     attempts = []

@@ -19,7 +19,7 @@ from evalconf.core.steps import Step
 from evalconf.core.tally import slices_of
 from evalconf.core.text import loose_form
 from evalconf.core.transcript import find_divergence
-from evalconf.store.database import Store, text_ids
+from evalconf.store.database import Store, store_texts
 
 if TYPE_CHECKING:
     from evalconf.core.redaction import Redactor
@@ -81,7 +81,7 @@ class ResultRecord(Struct, frozen=True):
     details: Details
 
 
-def _record_of(result: Result) -> ResultRecord:
+def _encode_result(result: Result) -> ResultRecord:
     case, worst, cost = result.case, result.worst, result.cost
     output = worst.output or Output("")
     usage = output.usage
@@ -130,7 +130,7 @@ def _without_shared_prompt(result: Result) -> tuple[Attempt, ...]:
     return tuple(replace(a, prompt=None) if a.prompt == shared else a for a in result.attempts)
 
 
-def result_of(record: ResultRecord) -> Result:
+def decode_result(record: ResultRecord) -> Result:
     """Rebuild a result from its row."""
     fields, details = orjson.loads(record.input_json or "{}"), record.details
     case = Case.of(
@@ -146,7 +146,7 @@ def result_of(record: ResultRecord) -> Result:
     attempts = [replace(one, prompt=one.prompt or prompt) for one in details.attempts]
     if not attempts:
         only = Attempt(
-            output=_output(record),
+            output=_decode_output(record),
             grades=record.grades,
             failure=details.error,
             prompt=prompt,
@@ -159,7 +159,7 @@ def result_of(record: ResultRecord) -> Result:
     )
 
 
-def _output(record: ResultRecord) -> Output | None:
+def _decode_output(record: ResultRecord) -> Output | None:
     if record.output is None:
         return None
     details = record.details
@@ -219,12 +219,12 @@ class Results:
         return type(self)(self.store, run)
 
     def get(self, case_id: str) -> Result | None:
-        return next(map(result_of, self._records([case_id])), None)
+        return next(map(decode_result, self._records([case_id])), None)
 
     def read(
         self, standings: Standings = None, order: str = "standing", limit: int = -1
     ) -> Iterator[Result]:
-        return map(result_of, self.records(standings, order, limit))
+        return map(decode_result, self.records(standings, order, limit))
 
     def records(
         self, standings: Standings = None, order: str = "position", limit: int = -1
@@ -260,12 +260,12 @@ class Results:
         return _brief(row) if row else None
 
     def add(self, results: Iterable[Result]) -> None:
-        self.add_records(list(map(_record_of, results)))
+        self.add_records(list(map(_encode_result, results)))
 
     def add_records(self, records: Sequence[ResultRecord]) -> None:
         texts, run = list(map(_texts, records)), self.run.number
         with self.store.transaction():
-            id_of = text_ids(self.store, (text for row in texts for text in row)).get
+            id_of = store_texts(self.store, (text for row in texts for text in row)).get
             self.store.executemany(
                 f"INSERT INTO results VALUES ({','.join('?' * 20)})",
                 [
@@ -386,7 +386,7 @@ class Sighting(Struct, frozen=True):
     case_hash: str
 
 
-def case_history(results: Results, case_id: str, limit: int) -> list[Sighting]:
+def read_case_history(results: Results, case_id: str, limit: int) -> list[Sighting]:
     """The case's outcome in the last runs of this suite and target, the oldest first."""
     rows = results.store.execute(
         """
@@ -440,7 +440,7 @@ def _searchable(result: Result) -> str:
     return loose_form("\n".join([result.case.id, result.text or "", *reasons, *inputs]))
 
 
-def cases_with_other_output(results: Results, before: Run) -> list[str]:
+def find_cases_with_other_output(results: Results, before: Run) -> list[str]:
     rows = results.store.execute(
         """
         SELECT old.case_id FROM results AS old JOIN results AS new USING (case_id, case_hash)
@@ -451,7 +451,7 @@ def cases_with_other_output(results: Results, before: Run) -> list[str]:
     return [row[0] for row in rows]
 
 
-def cases_with_other_calls(results: Results, before: Run) -> list[str]:
+def find_cases_with_other_calls(results: Results, before: Run) -> list[str]:
     """The cases whose tool calls differ, as an agent may take two paths to the same words."""
     rows = results.store.execute(
         """

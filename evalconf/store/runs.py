@@ -10,7 +10,7 @@ from msgspec.json import decode, encode
 
 from evalconf.core.errors import IncompleteError
 from evalconf.core.run import ProjectFiles, Run
-from evalconf.store.database import Store, text_ids
+from evalconf.store.database import Store, store_texts
 
 _JSON_COLUMNS = ("scope", "tally", "usage", "pins", "trust")
 # A row or an export keeps these fields of a run under `scope`, and so needs no column for them.
@@ -35,12 +35,12 @@ def decode_run(record: dict[str, Any], *, strict: bool = True) -> Run:
     return convert(record | found, Run, strict=strict)
 
 
-def _row(run: Run) -> dict[str, Any]:
+def _encode_row(run: Run) -> dict[str, Any]:
     """The run as a row. It is read back first, as one bad row would hide every run."""
     record = encode_run(run)
     try:
         row = record | {column: orjson.dumps(record[column]).decode() for column in _JSON_COLUMNS}
-        _run(row)
+        _decode_row(row)
     except (TypeError, ValidationError) as error:
         raise IncompleteError(
             f"the totals of run {run.id} cannot be stored: {error}",
@@ -50,19 +50,19 @@ def _row(run: Run) -> dict[str, Any]:
     return row
 
 
-def _run(row: sqlite3.Row | dict[str, Any]) -> Run:
+def _decode_row(row: sqlite3.Row | dict[str, Any]) -> Run:
     return decode_run(dict(row) | {c: orjson.loads(row[c]) for c in _JSON_COLUMNS}, strict=False)
 
 
 def add_run(store: Store, run: Run) -> None:
-    row = _row(run)
+    row = _encode_row(run)
     query = f"INSERT INTO runs ({', '.join(row)}) VALUES ({', '.join(f':{c}' for c in row)})"
     run.number = store.execute(query, row).lastrowid or 0
 
 
 def update_run(store: Store, run: Run) -> None:
     columns = ", ".join(f"{c} = :{c}" for c in ("status", "finished", "scope", "tally", "usage"))
-    store.execute(f"UPDATE runs SET {columns} WHERE id = :id", _row(run))
+    store.execute(f"UPDATE runs SET {columns} WHERE id = :id", _encode_row(run))
 
 
 def delete_runs(store: Store, runs: list[Run]) -> None:
@@ -72,7 +72,7 @@ def delete_runs(store: Store, runs: list[Run]) -> None:
 
 def runs_by_prefix(store: Store, prefix: str) -> list[Run]:
     query = "SELECT * FROM runs WHERE substr(id, 1, length(:prefix)) = :prefix"
-    return [_run(row) for row in store.execute(query, {"prefix": prefix})]
+    return [_decode_row(row) for row in store.execute(query, {"prefix": prefix})]
 
 
 def list_runs(
@@ -96,7 +96,7 @@ def list_runs(
         """,
         (suite, target, batch, before and before.number, of_gate, limit),
     )
-    return [_run(row) for row in rows]
+    return [_decode_row(row) for row in rows]
 
 
 def keep_outcomes(store: Store, run: Run, outcomes: bytes) -> None:
@@ -143,7 +143,7 @@ def drop_unsaved(store: Store, run: Run) -> None:
 def keep_sources(store: Store, run: Run, sources: ProjectFiles) -> None:
     """Store the prompts and code that a run depends on. Call it in a transaction."""
     if sources:
-        [text_id] = text_ids(store, [encode(sources)]).values()
+        [text_id] = store_texts(store, [encode(sources)]).values()
         store.execute("INSERT INTO run_sources VALUES (?, ?)", (run.number, text_id))
 
 

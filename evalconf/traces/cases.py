@@ -18,18 +18,24 @@ from evalconf.core.files import append_lines, lines_of, read_text, shown_path, w
 from evalconf.core.hashing import digest, short_hash
 from evalconf.core.json_files import json_line, write_json
 from evalconf.core.redaction import Redactor
-from evalconf.core.responses import logged_case, logged_output
+from evalconf.core.responses import logged_case, read_logged_output
 from evalconf.core.text import loose_form
-from evalconf.project.cases import Dataset, apply_aliases, case_roots, expected_fields, fixed_part
+from evalconf.project.cases import (
+    Dataset,
+    apply_aliases,
+    find_case_roots,
+    fixed_part,
+    list_expected_fields,
+)
 from evalconf.project.labels import add_drafts, read_drafts, writable_path
 from evalconf.project.loading import Project
 from evalconf.project.overlap import (
     FROM_TRACE,
     REQUEST_FIELDS,
     EvalCases,
+    find_particulars,
+    find_request_field,
     first_cases,
-    particulars,
-    request_field,
     situation_text,
 )
 from evalconf.runs.graders.judge import judge_applies
@@ -39,7 +45,7 @@ from evalconf.store.traces import Trace
 from evalconf.traces import sampling
 from evalconf.traces.importing import open_traces
 from evalconf.traces.notes import Notebook, NoteEntry, NoteSubject
-from evalconf.traces.sampling import apportion, matching_traces, require_trace, strata_of
+from evalconf.traces.sampling import apportion, find_traces, group_into_strata, require_trace
 from evalconf.traces.trace import case_inputs, redacted
 
 MODE_TAG = "mode:"
@@ -62,7 +68,7 @@ class ChosenTraces:
     similar: dict[str, str] = field(default_factory=dict)  # the trace or case that it resembles
 
 
-def _incident_traces(
+def _find_incident_traces(
     notebook: Notebook, store: Store, modes: Sequence[str], where: Where
 ) -> list[Trace]:
     """The traces in which a reader found a fault, of any mode unless some are named."""
@@ -73,9 +79,7 @@ def _incident_traces(
         if (entry.mode in wanted if wanted else not entry.fine)
     }
     return [
-        trace
-        for trace in matching_traces(store, where)
-        if notebook.redactor.redact_id(trace.id) in ids
+        trace for trace in find_traces(store, where) if notebook.redactor.redact_id(trace.id) in ids
     ]
 
 
@@ -88,7 +92,7 @@ def _choose_incidents(
     taken: dict[frozenset[tuple[str, str]], Lookalikes] = defaultdict(lambda: Lookalikes(()))
     for trace in _for_git(project, traces):
         about = situation_text(trace.data) or loose_form(trace.data["draft"])
-        alike = taken[frozenset(particulars(trace.data).items())]
+        alike = taken[frozenset(find_particulars(trace.data).items())]
         if case := cases.find_same(trace.id, trace.data):
             choice.already[trace.id] = case
             alike.add(case, about)
@@ -107,7 +111,7 @@ def _choose_ordinary(
 ) -> ChosenTraces:
     """A random draw, in the proportions that a field has in all the traces."""
     choice, cases, chance = ChosenTraces(), EvalCases(project), random.Random(seed)
-    strata = strata_of(matching_traces(store, where), by)
+    strata = group_into_strata(find_traces(store, where), by)
     for value, share in apportion({v: len(ids) for v, ids in strata.items()}, size).items():
         full = len(choice.traces) + share
         for trace_id in chance.sample(sorted(strata[value]), len(strata[value])):
@@ -132,7 +136,7 @@ def _add_traces_as_drafts(
     counts = dict.fromkeys(("added", "present", "not_applicable", "eval_cases"), 0)
     ids = []
     redactor = Redactor(project.config.traces.redact)
-    for stored in matching_traces(store, where):
+    for stored in find_traces(store, where):
         trace = redacted(stored, redactor)
         if not present.isdisjoint((trace.id, stored.id)):
             counts["present"] += 1
@@ -216,7 +220,7 @@ def make_cases(
     """Write the chosen traces as cases. `fixture_of` gives the docs for a suite's new cases."""
     if suite or not output:
         suite = project.pick("suites", suite)
-    destination = output.absolute() if output else _case_destination(project, suite or "")
+    destination = output.absolute() if output else _choose_destination(project, suite or "")
     notebook = Notebook(project)
     with open_traces(project) as store:
         choice = _choose(notebook, store, wanted)
@@ -225,7 +229,7 @@ def make_cases(
     files, added = _write_cases(notebook, choice.traces, wanted.kind, names, destination, fixture)
     uncaught = None
     if suite and wanted.kind == "incident":
-        uncaught = _uncaught_incidents(notebook, suite, choice.traces)
+        uncaught = _find_uncaught_incidents(notebook, suite, choice.traces)
     return WrittenCases(
         files=files,
         destination=destination,
@@ -261,7 +265,7 @@ def _choose(notebook: Notebook, store: Store, wanted: TraceSelection) -> ChosenT
     if wanted.ordinary:
         return _choose_ordinary(project, store, where, wanted.ordinary, wanted.by, wanted.seed)
     named = [sampling.require_trace(store, trace_id) for trace_id in dict.fromkeys(wanted.ids)]
-    if not (traces := named or _incident_traces(notebook, store, wanted.modes, where)):
+    if not (traces := named or _find_incident_traces(notebook, store, wanted.modes, where)):
         raise InputError(
             "none of these traces has a note about a fault",
             hint="note some with `evalconf traces note`, name traces, or pass --ordinary N",
@@ -279,7 +283,7 @@ def make_drafts(
     return counts, writable_path(project, judge, "drafts")
 
 
-def _case_destination(project: Project, suite: str) -> Path:
+def _choose_destination(project: Project, suite: str) -> Path:
     """The folder or JSONL file that takes a suite's new cases."""
     for pattern in project.config.suites[suite].cases:
         base = fixed_part(project, pattern)
@@ -302,9 +306,9 @@ class _SuiteNames:
         cases = first_cases(project, suite) if suite else []
         cases = [case for case in cases if not case.id.startswith(FROM_TRACE)] or cases
         self._fields = {field for case in cases for field in case.inputs}
-        self._request = request_field(project, cases)
+        self._request = find_request_field(project, cases)
         if suite and not cases:  # then its prompts tell
-            self._fields = set(expected_fields(project, suite)).difference(RESERVED)
+            self._fields = set(list_expected_fields(project, suite)).difference(RESERVED)
             self._request = next((one for one in REQUEST_FIELDS if one in self._fields), None)
 
     def rename_fields(self, case: dict[str, Any]) -> None:
@@ -321,7 +325,7 @@ class _SuiteNames:
                 return
 
 
-def _uncaught_incidents(
+def _find_uncaught_incidents(
     notebook: Notebook, suite: str, traces: Sequence[Trace]
 ) -> list[str] | None:
     """The new cases that pass with the very draft in which a fault was noted."""
@@ -334,7 +338,7 @@ def _uncaught_incidents(
         return None
     try:
         cases = [case for case in Dataset(notebook.project, suite) if case.id in drafts]
-        faulty = [(case, logged_output(drafts[case.id], case.fields)) for case in cases]
+        faulty = [(case, read_logged_output(drafts[case.id], case.fields)) for case in cases]
         return find_uncaught(notebook.project, faulty) if faulty else None
     except (InputError, UndecidedError) as error:  # the cases are written all the same
         notify(f"the new cases were not tried on their faulty drafts: {error}")
@@ -353,7 +357,7 @@ def _write_cases(
     project, written, added = notebook.project, {}, Additions()
     unmeasured = {mode.name for mode in notebook.modes() if mode.status(project) == "unmeasured"}
     for trace in traces:
-        case = _case(trace, notebook.entry(NoteSubject(trace.id)), unmeasured, kind, fixture)
+        case = _make_case(trace, notebook.entry(NoteSubject(trace.id)), unmeasured, kind, fixture)
         if "note" in case:
             case["note"] = notebook.redactor.redact(case["note"])
         if names.suite:
@@ -369,7 +373,7 @@ def _write_cases(
     return written, added
 
 
-def _case(
+def _make_case(
     trace: Trace, entry: NoteEntry, unmeasured: set[str], kind: str, fixture: str | None
 ) -> dict[str, Any]:
     origin = [f"trace {trace.id}", trace.data.get("source"), (trace.created or "")[:10]]
@@ -389,7 +393,7 @@ def _case(
 
 def _move_to_files(project: Project, suite: str, case: dict[str, Any], added: Additions) -> None:
     """The suite expects a path in each of its `files` fields."""
-    root = case_roots(project, suite)[0]
+    root = find_case_roots(project, suite)[0]
     for name in project.config.suites[suite].files:
         if content := lookup(case, name):
             path = added.write_file(root / f"{name}s" / _file_name(case["id"]), content)

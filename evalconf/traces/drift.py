@@ -36,13 +36,13 @@ from evalconf.core.result import Grade, overall
 from evalconf.core.run import CallOptions, Measured, Run, Trust
 from evalconf.core.tally import Counts, no_counts
 from evalconf.core.text import excerpt, plural, some_of
-from evalconf.project.calibration import corrected_rate, current_trust, trust_for
+from evalconf.project.calibration import adjust_trust, corrected_rate, current_trust
 from evalconf.project.cases import Dataset, apply_aliases
 from evalconf.project.fixtures import Fixture, load_fixture
 from evalconf.project.loading import Project
 from evalconf.project.pins import default_target, definitions_today
 from evalconf.runs.archive import resolve_run
-from evalconf.runs.baseline import read_baseline, stored_baseline
+from evalconf.runs.baseline import load_baseline_run, read_baseline
 from evalconf.runs.clusters import design_of, with_clusters
 from evalconf.runs.graders.panel import Panel
 from evalconf.stats.paired import ALPHA, holm
@@ -286,7 +286,7 @@ def measure_drift(
         if against:
             run = resolve_run(project, services.store, against, name, target)
         else:
-            run = _reference_run(project, services.store, name, target)
+            run = _find_reference_run(project, services.store, name, target)
         if isinstance(file_or_days, int):
             recent = RecentTraces(services.store, file_or_days, project.config.traces)
             return await _check_drift(project, services, run, recent, **asked)
@@ -397,7 +397,7 @@ class _Production(NamedTuple):
     errors: list[str]
 
 
-def _reference_run(project: Project, store: Store, suite: str, chosen: str | None) -> Run:
+def _find_reference_run(project: Project, store: Store, suite: str, chosen: str | None) -> Run:
     """The latest whole run, or one just like it that also had judges, or else the baseline.
 
     With no target `chosen`, the suite's own comes first, and then any.
@@ -413,7 +413,7 @@ def _reference_run(project: Project, store: Store, suite: str, chosen: str | Non
         )
         return next((run for run in alike if run.tally.judges), runs[0])
     if target and (baseline := read_baseline(project, suite, target)):
-        return stored_baseline(store, baseline)
+        return load_baseline_run(store, baseline)
     on, flag = (f" on '{chosen}'", f" --target {chosen}") if chosen else ("", "")
     raise StateError(
         f"there is no whole run of '{suite}'{on} to compare production with",
@@ -434,7 +434,7 @@ async def _check_drift(
     on_progress: OnTotal = lambda *_: None,
 ) -> DriftReport:
     notes: list[str] = []
-    names = _alike_graders(project, run, notes)
+    names = _find_alike_graders(project, run, notes)
     results = Results(services.store, run)
     unusual = _find_unusual(project, results, notes)
     # Read once before any call, so that a fault in the last line costs nothing.
@@ -460,7 +460,9 @@ async def _check_drift(
         RateRow(name, _counts(production.patterns, {name}), of_suite({name}, name), trust)
         for name in names
         for trust in [
-            trust_for(run, name, current_trust(project, name)) if name in run.tally.judges else None
+            adjust_trust(run, name, current_trust(project, name))
+            if name in run.tally.judges
+            else None
         ]
     ]
     # A check that only one side can decide, such as one on `expect`, would tilt the total.
@@ -478,7 +480,7 @@ async def _check_drift(
     total = RateRow("all", _counts(production.patterns, shared), of_suite(shared, ""))
     *rows, total = add_p_values(rows, total)
     docs = LiveDocs(project, run.pins.fixture, live_fixture)
-    mix, stale = _suite_side(project, results, docs, notes)
+    mix, stale = _measure_suite(project, results, docs, notes)
     found = _find_gaps(production.mix, mix, with_citations=run.status != "baseline")
     report = DriftReport(
         checked=now(),
@@ -528,7 +530,7 @@ def _find_unusual(project: Project, results: Results, notes: list[str]) -> set[s
     return found | drafted
 
 
-def _alike_graders(project: Project, run: Run, notes: list[str]) -> list[str]:
+def _find_alike_graders(project: Project, run: Run, notes: list[str]) -> list[str]:
     """The run's checks and judges that are still defined as they were then."""
     config = project.config
     then = run.pins.graders
@@ -602,7 +604,7 @@ def _counts(patterns: Patterns, names: set[str]) -> Counts:
     return counts
 
 
-def _suite_side(
+def _measure_suite(
     project: Project, results: Results, docs: LiveDocs, notes: list[str]
 ) -> tuple[TrafficMix, list[StaleCase]]:
     run, mix, stale = results.run, TrafficMix(), []

@@ -21,7 +21,7 @@ from evalconf.core.run import CallOptions
 from evalconf.core.tally import NO_VALUE
 from evalconf.core.text import excerpt, storable
 from evalconf.project.cases import Dataset
-from evalconf.project.failure_modes import Mode, ModeStatus, mode_key, valid_name
+from evalconf.project.failure_modes import Mode, ModeStatus, mode_key, validate_name
 from evalconf.project.loading import Project
 from evalconf.runs.graders.judge import strip_fence
 from evalconf.runs.plan import read_uses
@@ -92,7 +92,7 @@ class ModeTable(Struct, frozen=True):
         return {"modes": [row.to_json() for row in self.rows], **rest}
 
 
-def mode_table(notebook: Notebook) -> ModeTable:
+def tabulate_modes(notebook: Notebook) -> ModeTable:
     read, by_mode = notebook.traces(), defaultdict(list)
     for trace_id, entry in sorted(read.items()):
         if not entry.fine:
@@ -241,7 +241,7 @@ def _groups(response: Response) -> list[dict[str, Any]]:
 def _proposed(response: Response, model: str) -> Iterator[tuple[Mode, list[int]]]:
     for group in _groups(response):
         with suppress(InputError):  # a name that no mode can have leaves its notes ungrouped
-            name = valid_name(storable(excerpt(group["name"])))
+            name = validate_name(storable(excerpt(group["name"])))
             description = storable(excerpt(str(group.get("description") or ""), 300))
             numbers = [int(n) for n in group["notes"] if str(n).isdecimal()]
             yield Mode(name, description, proposed_by=model), numbers
@@ -302,7 +302,7 @@ def propose_modes(
     notebook = Notebook(project)
     with open_traces(project) as store:
         done = asyncio.run(_group_notes(notebook, store, model, options, on_progress))
-    return done, mode_table(notebook)
+    return done, tabulate_modes(notebook)
 
 
 class ModeChange(NamedTuple):
@@ -335,7 +335,7 @@ def change_modes(project: Project, change: ModeChange | None = None) -> ModeTabl
             notebook.merge([name], change.merge_into)
         elif change.discard:
             notebook.discard(name)
-    return mode_table(notebook)
+    return tabulate_modes(notebook)
 
 
 def describe_suite(project: Project, suite: str | None, fields: Sequence[str]) -> SuiteContents:

@@ -262,7 +262,7 @@ class SpanFiles:
         unused, present = {self._settings.fields[field] for field in self._mapped}, set[str]()
         for spans in self.sorted_spans:
             earlier = read_spans(store, spans[0].trace) if store else []
-            if (trace := trace_of([*earlier, *spans], self._settings, self.redactor)) is None:
+            if (trace := make_trace([*earlier, *spans], self._settings, self.redactor)) is None:
                 self.without_content += 1
                 continue
             if unused := {path for path in unused if lookup(trace.data, path) is None}:
@@ -321,7 +321,7 @@ class SpanFiles:
                 self._stray_scores.append(self.redactor.redact(span.name))
                 continue
             if span.trace == _NO_TRACE:
-                links[span.id] = vendors.link_of(span)
+                links[span.id] = vendors.read_link(span)
             yield _redacted(span, self.redactor)
         if span is None:
             raise InputError(f"{shown_path(path)}: holds no traces")
@@ -371,18 +371,18 @@ def _complete_traces(store: Store, settings: Traces) -> None:
 
 
 def _make_anew(store: Store, trace_id: str, settings: Traces, redactor: Redactor) -> None:
-    if (spans := read_spans(store, trace_id)) and (trace := trace_of(spans, settings, redactor)):
+    if (spans := read_spans(store, trace_id)) and (trace := make_trace(spans, settings, redactor)):
         put_trace(store, trace)
 
 
-def trace_of(spans: list[TraceSpan], settings: Traces, redactor: Redactor) -> Trace | None:
+def make_trace(spans: list[TraceSpan], settings: Traces, redactor: Redactor) -> Trace | None:
     """Put one trace together from its spans. None where they hold no content."""
     trace_id = spans[0].trace
     try:
         found = assemble_trace({span.id: span for span in spans}.values())  # a span may come twice
         if not found.has_content:
             return None
-        data = {"id": trace_id, **_fields(found)}
+        data = {"id": trace_id, **_collect_fields(found)}
         for field, path in settings.fields.items():
             # The mapping may be meant for other files, so a path need not name anything.
             if field not in _NOT_MAPPED and (value := lookup(data, path)) is not None:
@@ -392,7 +392,7 @@ def trace_of(spans: list[TraceSpan], settings: Traces, redactor: Redactor) -> Tr
         raise InputError(f"the trace {trace_id}: {error}") from None
 
 
-def _fields(found: AssembledTrace) -> dict[str, Any]:
+def _collect_fields(found: AssembledTrace) -> dict[str, Any]:
     retrievals = [step for step in found.steps if isinstance(step, Retrieval)]
     passages = dict.fromkeys(passage for step in retrievals for passage in step.passages)
     created = datetime.fromtimestamp(found.start // SECOND, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

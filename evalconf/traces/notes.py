@@ -34,7 +34,7 @@ from evalconf.project.failure_modes import (
     mode_key,
     modes_path,
     read_modes,
-    valid_name,
+    validate_name,
     write_modes,
 )
 from evalconf.project.loading import Project
@@ -86,10 +86,10 @@ def notes_folder(project: Project) -> Path:
 def _read_events(project: Project) -> list[NoteEvent]:
     """Read the lines of every reader's file, the oldest first."""
     paths = sorted(notes_folder(project).glob("*.jsonl"))
-    return sorted((event for path in paths for event in _events(path)), key=lambda e: e.when)
+    return sorted((event for path in paths for event in _parse_events(path)), key=lambda e: e.when)
 
 
-def _events(path: Path) -> Iterator[NoteEvent]:
+def _parse_events(path: Path) -> Iterator[NoteEvent]:
     for number, line in enumerate(read_lines(path), 1):
         if line.isspace() or line.startswith(_CONFLICT_MARKERS):
             continue
@@ -247,7 +247,7 @@ class Notebook:
             self._save(mode)
 
     def rename(self, name: str, new_name: str) -> None:
-        new_name = valid_name(storable(new_name))
+        new_name = validate_name(storable(new_name))
         with self.editing():
             mode = self.mode(name)
             other = self._by_key.get(mode_key(new_name))
@@ -312,7 +312,7 @@ class Notebook:
     def _event(self, about: NoteSubject, note: str | None, mode: str | None) -> NoteEvent:
         entry = self.entry(about)
         note = None if note is None else _tidy(self.redactor.redact(storable(note)))
-        mode = self.current_name(valid_name(storable(mode))) if mode and mode.strip() else mode
+        mode = self.current_name(validate_name(storable(mode))) if mode and mode.strip() else mode
         if note == FINE and mode:
             raise InputError(f"{about.id} cannot both be fine and have the mode '{mode}'")
         others = [text for reader, text in entry.notes.items() if reader != self.reader]

@@ -31,7 +31,7 @@ _BANDS = {"unchanged": 0.0, "up to 5%": 0.05, "up to 20%": 0.2, "up to 50%": 0.5
 _BY_TIME, _BY_DISTANCE = "all, the oldest first", "all, the most rewritten first"
 
 
-def matching_traces(store: Store, where: Where) -> Iterator[Trace]:
+def find_traces(store: Store, where: Where) -> Iterator[Trace]:
     """The stored traces that match, the oldest first. It is an error if there is none."""
     stored = found = False
     for trace in read_traces(store):
@@ -69,7 +69,7 @@ def require_trace(store: Store, trace_id: str) -> Trace:
     )
 
 
-def strata_of(traces: Iterable[Trace], by: str | None) -> dict[str, list[str]]:
+def group_into_strata(traces: Iterable[Trace], by: str | None) -> dict[str, list[str]]:
     """The traces' ids, by their value of a field."""
     strata = defaultdict(list)
     for trace in traces:
@@ -93,7 +93,7 @@ def apportion(sizes: dict[str, int], size: int) -> dict[str, int]:
 def _draw_traces(
     traces: Iterable[Trace], size: int, method: str, by: str | None, seed: int
 ) -> list[str]:
-    chance, strata = random.Random(seed), strata_of(traces, by)
+    chance, strata = random.Random(seed), group_into_strata(traces, by)
     if method == "consecutive":
         ids = strata.get("", [])
         start = chance.randint(0, max(0, len(ids) - size))
@@ -144,7 +144,7 @@ class RewriteRanking(Struct, frozen=True):
 
 
 def _rank_by_rewriting(store: Store, where: Where) -> RewriteRanking:
-    wanted = {trace.id for trace in matching_traces(store, where)} if where else None
+    wanted = {trace.id for trace in find_traces(store, where)} if where else None
     traces, by_week, not_sent = [], defaultdict(list), 0
     for trace_id, created, distance in distances(store):
         if wanted is not None and trace_id not in wanted:
@@ -180,7 +180,7 @@ def lacking_sample(project: Project) -> str | None:
         return missing_sample_hint(project, trace_ids(store))
 
 
-def reading_orders(project: Project, reader: str) -> dict[str, list[str]]:
+def order_for_reading(project: Project, reader: str) -> dict[str, list[str]]:
     """The ways to go through the traces, by name. The reader's own part of a sample is first."""
     sample = read_sample(project).traces
     with open_traces(project) as store:
@@ -245,5 +245,5 @@ def sample_traces(
 ) -> dict[str, str | None]:
     """Draw traces to read, and give each one's reader."""
     with open_traces(project) as store:
-        ids = _draw_traces(matching_traces(store, where), *draw)
+        ids = _draw_traces(find_traces(store, where), *draw)
     return _deal_to_readers(ids, readers)

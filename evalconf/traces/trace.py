@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from evalconf.core.case import inputs_of
 from evalconf.core.errors import UndecidedError
 from evalconf.core.message_parts import read_tool_calls
-from evalconf.core.messages import chat_messages, read_steps
+from evalconf.core.messages import read_steps, write_chat_messages
 from evalconf.core.redaction import KINDS, Redactor
 from evalconf.core.steps import Message, Step, ToolCall
 from evalconf.store.database import Store
@@ -107,9 +107,12 @@ def case_inputs(trace: Trace) -> dict[str, Any]:
     added: dict[str, Any] = {}
     if asked >= 0:
         said = [step for step in steps[:asked] if not _is_system(step)]
-        added = {"history": chat_messages(said), "messages": chat_messages(steps[: asked + 1])}
+        added = {
+            "history": write_chat_messages(said),
+            "messages": write_chat_messages(steps[: asked + 1]),
+        }
     calls = [step for step in steps[asked + 1 :] if isinstance(step, ToolCall)]
-    if results := _tool_results(calls):
+    if results := _collect_tool_results(calls):
         added["tool_results"] = results
     return inputs | {field: value for field, value in added.items() if field not in inputs}
 
@@ -118,7 +121,7 @@ def _is_system(step: Step) -> bool:
     return isinstance(step, Message) and step.role == "system"
 
 
-def _tool_results(calls: list[ToolCall]) -> dict[str, Any]:
+def _collect_tool_results(calls: list[ToolCall]) -> dict[str, Any]:
     """Each tool's result. Where it failed or gave several, the calls themselves."""
     by_tool = defaultdict(list)
     for call in calls:

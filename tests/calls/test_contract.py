@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from evalconf.calls.chat import ChatModel
 from evalconf.calls.errors import StopError
 from evalconf.calls.providers import PROVIDERS, resolve_address
-from evalconf.calls.replies import assistant_message
-from evalconf.calls.transports import endpoint
+from evalconf.calls.replies import build_assistant_message
+from evalconf.calls.transports import build_url
 from evalconf.core.errors import UndecidedError
 from evalconf.project.loading import load_project
 from evalconf.runs.graders.judge import SCHEMA
@@ -143,7 +143,7 @@ def test_a_tool_loop_echoes_what_the_provider_signed(both, name, choice):
     asking = Reply("One moment.", tool=("refund", {"order": 7}), thinking="They want it back.")
     _, *responses = both(name, params={"tool_choice": choice}, reply=asking, tools=TOOLS)
     for response in responses:
-        turn = assistant_message(response, 2)
+        turn = build_assistant_message(response, 2)
         call_id = turn["tool_calls"][0]["id"]
         result = {"role": "tool", "tool_call_id": call_id, "content": '{"paid": 45}'}
         turns = [*HELLO, turn, result]
@@ -208,10 +208,10 @@ def test_an_outage_inside_a_200(both, name, reply):
     ],
 )
 def test_the_address_where_none_is_given(configure, name, path, url):
-    assert endpoint(resolve_address(configure(name=name).model("m")), path) == url
+    assert build_url(resolve_address(configure(name=name).model("m")), path) == url
 
 
 @pytest.mark.parametrize("base", ["http://h", "http://h/", "http://h/v1", "http://h/v1/messages"])
 def test_anthropics_address_however_it_is_written(configure, base):
     address = resolve_address(configure(name=CLAUDE, api_base=base).model("m"))
-    assert endpoint(address, "/v1/messages") == "http://h/v1/messages"
+    assert build_url(address, "/v1/messages") == "http://h/v1/messages"

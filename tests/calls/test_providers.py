@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evalconf.calls import errors, retry
-from evalconf.calls.errors import RateLimitError, error_for
+from evalconf.calls.errors import RateLimitError, classify_error
 from evalconf.calls.prices import (
     bound_fewest_tokens,
-    facts_of,
     fewest_tokens,
+    look_up_model,
     table_entry,
     warn_of_ending_models,
 )
@@ -91,7 +91,7 @@ def test_a_429_without_retry_after_is_tried_for_over_a_minute(monkeypatch):
         waits.append(seconds)
 
     async def send():
-        raise error_for(429, "rate-limited upstream", {})
+        raise classify_error(429, "rate-limited upstream", {})
 
     monkeypatch.setattr(asyncio, "sleep", sleep)
     with pytest.raises(errors.CallError, match="tried 5 times"):
@@ -100,7 +100,7 @@ def test_a_429_without_retry_after_is_tried_for_over_a_minute(monkeypatch):
 
 
 def test_529_asks_for_fewer_calls_and_is_no_rate_limit():
-    overloaded = error_for(529, "overloaded_error", {})
+    overloaded = classify_error(529, "overloaded_error", {})
     assert overloaded.busy
     assert not isinstance(overloaded, RateLimitError)
 
@@ -234,7 +234,7 @@ def test_an_odd_reply_is_one_cases_error_at_worst(evals, server, name, transport
     ],
 )
 def test_a_model_that_is_newer_than_the_table_is_like_its_newest_kin(name, kin):
-    assert facts_of(name) == (table_entry(kin) if kin else {})
+    assert look_up_model(name) == (table_entry(kin) if kin else {})
 
 
 def test_a_new_claude_thinks_adaptively_beside_its_schema_at_an_unknown_price(evals, server):

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from evalconf.core.errors import UndecidedError
 from evalconf.core.message_parts import read_passages, read_tool_calls
-from evalconf.core.messages import chat_messages, last_text, read_steps
+from evalconf.core.messages import last_text, read_steps, write_chat_messages
 from evalconf.core.steps import Message, Passage, Retrieval, ToolCall
 from support.workspace import shared_data
 
@@ -289,7 +289,7 @@ def test_documents_are_passages():
 
 
 def test_the_way_back_is_a_valid_chat():
-    messages = chat_messages([*STEPS, Retrieval("q", ()), ToolCall("again", {})])
+    messages = write_chat_messages([*STEPS, Retrieval("q", ()), ToolCall("again", {})])
     assert [message["role"] for message in messages] == ["user", *["assistant", "tool"] * 2]
     assert messages[1]["tool_calls"][0]["id"] == messages[2]["tool_call_id"]
     assert json.loads(messages[1]["tool_calls"][0]["function"]["arguments"]) == ARGS
@@ -324,6 +324,6 @@ def test_real_conversations_keep_every_call_with_its_result():
         steps = read_steps(messages)
         made = [(step.name, step.result) for step in steps if isinstance(step, ToolCall)]
         assert made == [(m["name"], m["content"]) for m in messages if m["role"] == "tool"]
-        assert read_steps(chat_messages(steps)) == steps
+        assert read_steps(write_chat_messages(steps)) == steps
         counts.update(conversations=1, calls=len(made))
     assert counts == {"conversations": 200, "calls": 1164}

@@ -2,7 +2,7 @@
 
 import random
 
-from evalconf.documents.search import Bm25Index, Scored, best_chunks
+from evalconf.documents.search import Bm25Index, Scored, find_best_chunks
 
 
 def test_a_tie_of_all_chunks_costs_a_few_hits(monkeypatch):
@@ -30,4 +30,6 @@ def test_the_earliest_win_in_whatever_order_an_index_gives_nearly_equal_scores()
 
         top_k = seeded.choice([1, 5, 60])
         expected = sorted(range(len(levels)), key=lambda n: -levels[n])[:top_k]
-        assert [scored.position for scored in best_chunks(fetch, top_k, len(levels))] == expected
+        assert [
+            scored.position for scored in find_best_chunks(fetch, top_k, len(levels))
+        ] == expected

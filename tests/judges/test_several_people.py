@@ -4,7 +4,13 @@ import random
 import pytest
 
 from evalconf.core.errors import StateError
-from evalconf.judges.labelling import is_due, labelling_order, set_label, settle_dispute, undo_label
+from evalconf.judges.labelling import (
+    is_due,
+    order_for_labelling,
+    set_label,
+    settle_dispute,
+    undo_label,
+)
 from evalconf.project.labels import read_drafts
 from evalconf.project.loading import load_project
 from support.evals import PYTHON_JUDGE
@@ -130,7 +136,7 @@ def test_two_who_never_see_each_other_get_different_drafts_and_a_few_of_the_same
     team = Team(evals, 200, labellers=labellers)
     settings = team.project.config.judges["j"]
     ada, grace = (
-        {draft.id for draft in labelling_order(team.drafts, person, settings)[:each]}
+        {draft.id for draft in order_for_labelling(team.drafts, person, settings)[:each]}
         for person in ("ada", "grace")
     )
     assert 3 <= len(ada & grace) <= most

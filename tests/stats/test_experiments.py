@@ -6,7 +6,7 @@ import pytest
 from evalconf.stats.paired import (
     Paired,
     StoppedPairs,
-    beaten_systems,
+    find_beaten_systems,
     p_of_passes,
     p_of_scores,
     settled_verdict,
@@ -24,14 +24,16 @@ def sweeps(gains, cases, trials):
 @pytest.mark.parametrize(("variants", "cases"), [(10, 147), (3, 500)])
 def test_among_equal_variants_any_is_called_worse_in_few_sweeps(variants, cases):
     claims = [
-        bool(beaten_systems(sweep, p_of_passes)) for sweep in sweeps([0] * variants, cases, 600)
+        bool(find_beaten_systems(sweep, p_of_passes))
+        for sweep in sweeps([0] * variants, cases, 600)
     ]
     assert np.mean(claims) <= 0.055
 
 
 def test_the_truly_best_is_kept_and_the_clearly_worse_is_not():
     found = [
-        beaten_systems(s, p_of_passes) for s in sweeps([0.16, 0.15, 0.15, 0.15, 0.15, 0], 500, 200)
+        find_beaten_systems(s, p_of_passes)
+        for s in sweeps([0.16, 0.15, 0.15, 0.15, 0.15, 0], 500, 200)
     ]
     assert np.mean([0 not in worse for worse in found]) >= 0.95
     assert np.mean([5 in worse for worse in found]) >= 0.95
@@ -40,7 +42,7 @@ def test_the_truly_best_is_kept_and_the_clearly_worse_is_not():
 def test_among_equal_skewed_scores_any_is_called_worse_in_few_sweeps():
     chance = np.random.default_rng(2)
     drawn = (chance.beta(0.4, 2, (10, 70)).tolist() for _ in range(400))
-    assert np.mean([bool(beaten_systems(sweep, p_of_scores)) for sweep in drawn]) <= 0.055
+    assert np.mean([bool(find_beaten_systems(sweep, p_of_scores)) for sweep in drawn]) <= 0.055
 
 
 def stops(fixing, breaking, cases, trials):

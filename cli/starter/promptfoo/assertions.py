@@ -10,8 +10,8 @@ from ruamel.yaml.error import YAMLError
 from evalconf.checks.schemas import constrains
 from evalconf.core.fields import as_list, as_text
 
-from .providers import schema_of_calls
-from .source import Remainder, UnconvertibleError, pattern_of, print_as_javascript
+from .providers import build_call_schema
+from .source import Remainder, UnconvertibleError, convert_pattern, print_as_javascript
 from .targets import Outputs, check_code
 
 _USUAL_SIMILARITY = 0.75
@@ -64,7 +64,7 @@ def _part_setting(one: Assertion) -> dict[str, str]:
     return {"of": path} if path else {}
 
 
-def _equals(one: Assertion) -> Check:
+def _convert_equals(one: Assertion) -> Check:
     if isinstance(one.value, dict | list):
         if one.negate and not one.part.of:  # what is no JSON fails there, negated or not
             one = one._replace(part=Remainder("json"))
@@ -109,7 +109,7 @@ def _contains(one: Assertion) -> Check:
 def _regex(one: Assertion) -> Check:
     if one.part.is_trimmed:
         raise one.refused("would see the margins that `trim()` takes off")
-    return _on_text(one, "regex", pattern_of(print_as_javascript(one.given)))
+    return _on_text(one, "regex", convert_pattern(print_as_javascript(one.given)))
 
 
 def _plain(one: Assertion, kind: str, value: Any = None) -> Check:
@@ -187,11 +187,11 @@ def _valid_calls(one: Assertion) -> Check:
     tools = _never_negated(one).outputs.tools
     if not tools or not tools[0] or any(other != tools[0] for other in tools) or one.part.of:
         raise one.refused("needs models that all have the same tools")
-    return Check({"type": "json_schema", "of": "tool_calls", "value": schema_of_calls(tools[0])})
+    return Check({"type": "json_schema", "of": "tool_calls", "value": build_call_schema(tools[0])})
 
 
 CHECKS: dict[str, Callable[[Assertion], Check]] = {
-    "equals": _equals,
+    "equals": _convert_equals,
     "starts-with": _starts_with,
     **{f"{i}contains{form}": _contains for i in ("", "i") for form in ("", "-any", "-all")},
     "regex": _regex,
@@ -227,14 +227,14 @@ def _ban(one: Assertion, check: Check) -> Check:
 
 def _tool_used(one: Assertion) -> Iterator[Check]:
     if isinstance(one.given, dict):
-        yield from _counted(one, _name(one, one.given), usual_least=1)
+        yield from _convert_count(one, _name(one, one.given), usual_least=1)
         return
     names = [_name(one, step) for step in as_list(one.given)]
     check = Check({"type": "tool_called", **({"negate": True} if one.negate else {})}, names)
     yield _ban(one, check) if one.negate else check
 
 
-def _counted(one: Assertion, name: str | None, *, usual_least: int) -> list[Check]:
+def _convert_count(one: Assertion, name: str | None, *, usual_least: int) -> list[Check]:
     most = one.value.get("max")
     least = one.value.get("min", usual_least if most != 0 else 0)
     if (
@@ -255,7 +255,7 @@ def _step_count(one: Assertion) -> Iterator[Check]:
     if not isinstance(one.given, dict) or as_list(one.value.get("type")) != ["tool"]:
         raise one.refused("converts only with `type: tool`")
     is_named = one.value.keys() & {"name", "pattern"}
-    yield from _counted(one, _name(one, one.value) if is_named else None, usual_least=0)
+    yield from _convert_count(one, _name(one, one.value) if is_named else None, usual_least=0)
 
 
 def _sequence(one: Assertion) -> Iterator[Check]:
@@ -266,7 +266,7 @@ def _sequence(one: Assertion) -> Iterator[Check]:
     yield Check(_AMONG_OTHERS | match, [_name(one, s) for s in as_list(value["steps"])])
 
 
-def _arguments(one: Assertion) -> Iterator[Check]:
+def _convert_arguments(one: Assertion) -> Iterator[Check]:
     name, value = _name(one, one.given), one.value
     known = isinstance(value, dict) and value.keys() <= {
         "name",
@@ -287,5 +287,5 @@ TRAJECTORIES: dict[str, Callable[[Assertion], Iterator[Check]]] = {
     "trajectory:tool-used": _tool_used,
     "trajectory:step-count": _step_count,
     "trajectory:tool-sequence": _sequence,
-    "trajectory:tool-args-match": _arguments,
+    "trajectory:tool-args-match": _convert_arguments,
 }

@@ -129,13 +129,13 @@ def read_prompts(source: PromptfooFiles, given: Any) -> Iterator[PromptDraft]:
         place, entry = f"prompts[{at}]", entry if isinstance(entry, dict) else {"raw": entry}
         source.leave_unknown(place, entry, ("id", "raw", "label"))
         try:
-            contents = list(_contents(source, entry.get("raw") or entry.get("id")))
+            contents = list(_read_contents(source, entry.get("raw") or entry.get("id")))
         except UnconvertibleError as cause:
             source.leave(place, cause)
             continue
         for name, content in contents:
             try:
-                yield _prompt(str(entry.get("label") or name or f"prompt-{at + 1}"), content)
+                yield _make_prompt(str(entry.get("label") or name or f"prompt-{at + 1}"), content)
             except UnconvertibleError as cause:
                 source.leave(place, cause)
             else:
@@ -143,7 +143,7 @@ def read_prompts(source: PromptfooFiles, given: Any) -> Iterator[PromptDraft]:
                     source.leave(place, "`dump` is now `tojson`, which sorts keys and escapes more")
 
 
-def _contents(source: PromptfooFiles, raw: Any) -> Iterator[tuple[str, Any]]:
+def _read_contents(source: PromptfooFiles, raw: Any) -> Iterator[tuple[str, Any]]:
     is_text = isinstance(raw, str)
     is_path = is_text and (_PATH.fullmatch(raw) or (CODE.search(raw) and " " not in raw))
     if not (is_path or (is_text and (raw.startswith(FILE) or re.fullmatch(r"\w+://\S+", raw)))):
@@ -173,7 +173,7 @@ def _parsed(content: Any) -> Any:
     return content
 
 
-def _prompt(label: str, content: Any) -> PromptDraft:
+def _make_prompt(label: str, content: Any) -> PromptDraft:
     if _is_script(content):
         as_jinja(content)  # refuses what only promptfoo's run knows
         return PromptDraft(label, [], set(), content)
@@ -190,15 +190,15 @@ def messages_of(content: Any) -> list[MessageEntry]:
     """A prompt as chat messages, whether it was a text, JSON or a list."""
     content = _parsed(content)
     messages = content if isinstance(content, list) else [{"role": "user", "content": content}]
-    return list(map(_message, messages))
+    return list(map(_convert_message, messages))
 
 
-def _message(message: Any) -> MessageEntry:
+def _convert_message(message: Any) -> MessageEntry:
     match message:
         case {"role": role, "content": str() | list() as content, **rest} if (
             role in _ROLES and not rest
         ):
-            parts = content if isinstance(content, str) else list(map(_part, content))
+            parts = content if isinstance(content, str) else list(map(_convert_part, content))
             match parts:
                 case [{"type": "text", "text": text}]:
                     parts = text
@@ -206,7 +206,7 @@ def _message(message: Any) -> MessageEntry:
     raise UnconvertibleError("a prompt must be text, or messages of a role and a content")
 
 
-def _part(part: Any) -> dict[str, Any]:
+def _convert_part(part: Any) -> dict[str, Any]:
     """In OpenAI's chat shape."""
     match part:
         case {"type": "text" | "input_text", "text": str(text)} | {
@@ -319,7 +319,7 @@ class Test(Struct):
     asked: str = ""  # what a judge is told of the request
 
 
-def tests_of(
+def expand_tests(
     source: PromptfooFiles, default: dict[str, Any], place: str, given: dict[str, Any]
 ) -> Iterator[Test]:
     """Expand one of promptfoo's tests into a test for each choice of its variables."""
@@ -337,7 +337,7 @@ def tests_of(
         source.leave(place, "has no assertion, so its case will be `na`")
     merged = default | given
     obstacle = next((why for key, why in _OBSTACLES.items() if merged.get(key)), None)
-    scored_by = _scored_by(merged, [one for _, one in assertions])
+    scored_by = _describe_scoring(merged, [one for _, one in assertions])
     own = [default.get("vars"), given.get("vars")]
     try:
         own += [added_variables(options["transformVars"])] if options.get("transformVars") else []
@@ -365,7 +365,7 @@ def tests_of(
         )
 
 
-def _scored_by(test: dict[str, Any], assertions: list[Any]) -> str | None:
+def _describe_scoring(test: dict[str, Any], assertions: list[Any]) -> str | None:
     if test.get("assertScoringFunction"):
         return "an `assertScoringFunction` decides whether the test passes"
     if not (threshold := test.get("threshold")):
@@ -387,7 +387,9 @@ def fit_prompts(
     done = []
     for number, prompt in enumerate(prompts, 1):
         try:
-            done.append(_scripted(prompt, f"turns_{number}", tests) if prompt.script else prompt)
+            done.append(
+                _move_script_to_cases(prompt, f"turns_{number}", tests) if prompt.script else prompt
+            )
         except UnconvertibleError as cause:
             source.leave(f"the prompt {prompt.label}", cause)
     done = _with_affixes(source, done, tests)
@@ -414,7 +416,7 @@ def fill_in(source: PromptfooFiles, names: Iterable[str], tests: list[Test]) -> 
                 source.leave(test.place, f"has no value for `{name}`, which stays blank")
 
 
-def _scripted(prompt: PromptDraft, field: str, tests: list[Test]) -> PromptDraft:
+def _move_script_to_cases(prompt: PromptDraft, field: str, tests: list[Test]) -> PromptDraft:
     built = [messages_of(render_nunjucks(prompt.script, test.variables)) for test in tests]
     for *before, last in built:
         if last["role"] != "user" or not isinstance(last["content"], str) or not before:
@@ -468,7 +470,7 @@ def read_tests(source: PromptfooFiles, given: Any, variables: Collection[str]) -
         try:
             for path in source.paths(str(entry["path"] if isinstance(entry, dict) else entry)):
                 if path.suffix.lower() in TABLE_SUFFIXES:
-                    yield from _rows(source, path, variables)
+                    yield from _read_rows(source, path, variables)
                 else:
                     for record in read_records(path):
                         test = _wrapped(record.data) | {READ_FROM: path.parent}
@@ -477,7 +479,7 @@ def read_tests(source: PromptfooFiles, given: Any, variables: Collection[str]) -
             source.leave(place, cause)
 
 
-def scenario_tests(
+def expand_scenarios(
     source: PromptfooFiles, given: Any, variables: Collection[str]
 ) -> Iterator[Placed]:
     """Each test of a scenario, once for each entry of its `config`."""
@@ -495,7 +497,7 @@ def _wrapped(data: dict[str, Any]) -> dict[str, Any]:
     return data if data.keys() & {"vars", "assert"} else {"vars": data}
 
 
-def _rows(source: PromptfooFiles, path: Path, variables: Collection[str]) -> Iterator[Placed]:
+def _read_rows(source: PromptfooFiles, path: Path, variables: Collection[str]) -> Iterator[Placed]:
     spelled = {loose_form(name): name for name in variables}
     rows = read_table(path, lambda cell: cell.startswith("__") or loose_form(cell) in spelled)
     header = next(rows, None)

@@ -17,16 +17,23 @@ from ..init import write_new, write_project
 from .cases import (
     PromptDraft,
     Test,
+    expand_scenarios,
+    expand_tests,
     fill_in,
     fit_prompts,
     read_prompts,
     read_tests,
-    scenario_tests,
-    tests_of,
 )
 from .graders import Graders
-from .providers import Models, provider_entries
-from .source import FOLDER, RENAMED, PromptfooFiles, UnconvertibleError, read_any, unique_name
+from .providers import Models, read_providers
+from .source import (
+    FOLDER,
+    RENAMED,
+    PromptfooFiles,
+    UnconvertibleError,
+    choose_unique_name,
+    read_any,
+)
 from .targets import Targets
 
 _TAKEN = (
@@ -63,8 +70,8 @@ def import_promptfoo(path: Path, root: Path) -> Conversion:
     source.leave_unknown(path.name, config, _TAKEN)
     try:
         given = list(read_prompts(source, config.get("prompts") or "{{ prompt }}"))
-        tests = _tests(source, config, given)
-        providers = provider_entries(source, config.get("providers") or config.get("targets"))
+        tests = _gather_tests(source, config, given)
+        providers = read_providers(source, config.get("providers") or config.get("targets"))
     except UnconvertibleError as cause:
         raise InputError(f"{shown_path(path)}: {cause}") from None
     if not tests:
@@ -73,7 +80,7 @@ def import_promptfoo(path: Path, root: Path) -> Conversion:
         )
     prompts: dict[str, PromptDraft] = {}
     for prompt in fit_prompts(source, given, tests):
-        prompts[unique_name(prompt.label, prompts)] = prompt
+        prompts[choose_unique_name(prompt.label, prompts)] = prompt
     targets = Targets(source, models := Models(source), providers)
     targets.add_all(prompts)
     fill_in(source, targets.variables, tests)
@@ -120,7 +127,7 @@ def _read_config(path: Path) -> dict[str, Any]:
     return config
 
 
-def _tests(
+def _gather_tests(
     source: PromptfooFiles, config: dict[str, Any], prompts: list[PromptDraft]
 ) -> list[Test]:
     if not isinstance(default := source.resolved(config.get("defaultTest")) or {}, dict):
@@ -130,9 +137,9 @@ def _tests(
     own = config.get("tests") or ([] if config.get("scenarios") else [{}])
     found = [
         *read_tests(source, own, names),
-        *scenario_tests(source, config.get("scenarios"), names),
+        *expand_scenarios(source, config.get("scenarios"), names),
     ]
-    return [test for place, given in found for test in tests_of(source, default, place, given)]
+    return [test for place, given in found for test in expand_tests(source, default, place, given)]
 
 
 def _write(config: Path, root: Path, files: dict[str, str]) -> list[str]:

@@ -12,19 +12,19 @@ from evalconf.project.settings import CheckSettings
 
 from .assertions import CHECKS, TRAJECTORIES, Assertion, Check
 from .cases import Test, messages_of
-from .providers import Models, provider_entries
+from .providers import Models, read_providers
 from .source import (
     PromptfooFiles,
     Remainder,
     UnconvertibleError,
     as_mapping,
+    convert_transforms,
     is_reference,
-    part_of,
     print_as_javascript,
     render_nunjucks,
     validate_section,
 )
-from .targets import Module, Outputs, assertion_code
+from .targets import Module, Outputs, write_assertion_code
 
 ASKED, CONTEXT, VALUE = "expect.asked", "context", "VALUE"
 _REPLY = """
@@ -97,7 +97,7 @@ class JudgeDraft(NamedTuple):
     value: str | None
 
 
-def _judge_of(one: Assertion, fields: dict[str, Any], instructed: str | None) -> JudgeDraft:
+def _make_judge(one: Assertion, fields: dict[str, Any], instructed: str | None) -> JudgeDraft:
     name, sees = ("instructions", [VALUE]) if instructed else JUDGES[one.kind]
     if one.part.of not in (None, "json", "text"):
         raise one.refused("would see the whole output, and not what its `transform` leaves")
@@ -230,7 +230,7 @@ class Graders:
             given.get("transform"),
         ]
         transforms = [one for one in (self._outputs.transform, *own) if one]
-        part = part_of(transforms, calls_tools=self._outputs.calls_tools)
+        part = convert_transforms(transforms, calls_tools=self._outputs.calls_tools)
         value, threshold = given.get("value"), given.get("threshold")
         if isinstance(threshold, bool) or not isinstance(threshold, int | float | None):
             raise UnconvertibleError("`threshold` must be a number")
@@ -255,7 +255,7 @@ class Graders:
             raise one.refused("would be given another output than in promptfoo")
         path = one.part.of or ("json" if True in parsed else None)
         settings = given.get("config"), one.threshold, self._outputs.prompt
-        code = assertion_code(self._source, str(one.given), *settings)
+        code = write_assertion_code(self._source, str(one.given), *settings)
         return Check({"of": path} if path else {}, None, code)
 
     def _judge(
@@ -266,7 +266,7 @@ class Graders:
             "factuality" in one.kind and test.options.get("factuality")
         ):
             raise one.refused("has settings by which it would be graded in another way")
-        judge = _judge_of(one, test.fields, own and _fill_rubric_prompt(one, own, test.variables))
+        judge = _make_judge(one, test.fields, own and _fill_rubric_prompt(one, own, test.variables))
         if one.threshold or one.kind == "g-eval":
             self._source.leave(place, "a judge says yes or no, so no `threshold` applies")
         return _Grader(name, judge, self._model(place, given, test, "text"))
@@ -277,7 +277,7 @@ class Graders:
         for named in (given.get("provider"), test.options.get("provider")):
             if as_mapping(named).keys() & {"text", "embedding", "classification", "moderation"}:
                 named = as_mapping(named).get(use)
-            for entry in provider_entries(self._source, named)[:1]:
+            for entry in read_providers(self._source, named)[:1]:
                 is_embedder = bool(re.search(r"embed|similarity|extraction|voyage", str(entry)))
                 if named is given.get("provider") or is_embedder == embeds:
                     return self._models.add(entry, place, embeds=embeds)

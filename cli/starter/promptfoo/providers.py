@@ -13,8 +13,8 @@ from .source import (
     PromptfooFiles,
     UnconvertibleError,
     as_mapping,
+    choose_unique_name,
     is_reference,
-    unique_name,
     validate_section,
     with_variables,
 )
@@ -72,12 +72,12 @@ Tool = dict[str, Any]  # {name, description, parameters}
 _LITELLM_PREFIXES |= {same: same for same in _SAME_PREFIXES.split()}
 
 
-def provider_entries(source: PromptfooFiles, providers: Any) -> list[ProviderEntry]:
+def read_providers(source: PromptfooFiles, providers: Any) -> list[ProviderEntry]:
     """Each provider, from any of the ways to write one."""
     found: list[ProviderEntry] = []
     for one in as_list(providers):
         if is_reference(one) and one.endswith((".yaml", ".yml", ".json")):
-            found += provider_entries(source, source.resolved(one))
+            found += read_providers(source, source.resolved(one))
         elif not isinstance(one, dict):
             found.append({"id": str(one)})
         elif "id" not in one and len(one) == 1 and (inner := as_mapping(next(iter(one.values())))):
@@ -107,7 +107,7 @@ class Models:
     def _named(self, model: dict[str, Any], name: str) -> str:
         if not name and (same := [key for key, one in self.settings.items() if one == model]):
             return same[0]
-        name = unique_name(name or model["name"].rpartition("/")[2], self.settings)
+        name = choose_unique_name(name or model["name"].rpartition("/")[2], self.settings)
         self.settings[name] = model
         return name
 
@@ -116,7 +116,7 @@ class Models:
         config = config | {
             k: v for group in _GROUPS for k, v in as_mapping(config.get(group)).items()
         }
-        prefix, name = _name_of(str(entry.get("id")), config, embeds=embeds)
+        prefix, name = _name_model(str(entry.get("id")), config, embeds=embeds)
         if way := re.match(r"adaline:|google:live:", str(entry["id"])):
             source.leave(place, f"the model is now called by its chat API, not by `{way[0]}`")
         if "audio" in str([config.get(key) for key in _MODALITIES]).lower():
@@ -138,7 +138,7 @@ class Models:
         elif "apiKey" in config:
             stays_out = "`apiKey` stays out of evals.yaml; put it in .env, and set api_key_env"
             source.leave(place, stays_out)
-        if headers := headers_of(source, config, place):
+        if headers := convert_headers(source, config, place):
             model["headers"] = {name: with_variables(value) for name, value in headers.items()}
         known = _PARAMS | _OWN_PARAMS.get(prefix, {})
         params = {known[k]: source.resolved_within(v) for k, v in config.items() if k in known}
@@ -154,7 +154,7 @@ class Models:
         return model
 
 
-def _name_of(provider_id: str, config: dict[str, Any], *, embeds: bool) -> tuple[str, str]:
+def _name_model(provider_id: str, config: dict[str, Any], *, embeds: bool) -> tuple[str, str]:
     provider, *rest = provider_id.removeprefix("adaline:").split(":")
     kind = (
         rest.pop(0) if rest and (rest[0] in _CHAT + _EMBEDDING or _OTHER.fullmatch(rest[0])) else ""
@@ -185,7 +185,7 @@ def without_secret(source: PromptfooFiles, url: str, place: str) -> str:
     return url
 
 
-def headers_of(source: PromptfooFiles, config: dict[str, Any], place: str) -> dict[str, str]:
+def convert_headers(source: PromptfooFiles, config: dict[str, Any], place: str) -> dict[str, str]:
     """A provider's headers, with each secret replaced by a variable."""
     headers = {name: str(value) for name, value in as_mapping(config.get("headers")).items()}
     for name, value in headers.items():
@@ -198,22 +198,22 @@ def headers_of(source: PromptfooFiles, config: dict[str, Any], place: str) -> di
 
 def read_tools(source: PromptfooFiles, config: dict[str, Any], place: str) -> list[Tool]:
     given = [config.get("tools"), config.get("functions"), lookup(config, "toolConfig.tools")]
-    return list(_tools(source, source.resolved_within(given), place))
+    return list(_read_tools(source, source.resolved_within(given), place))
 
 
-def _tools(source: PromptfooFiles, given: Any, place: str) -> Iterator[Tool]:
+def _read_tools(source: PromptfooFiles, given: Any, place: str) -> Iterator[Tool]:
     match given:
         case None:
             return
         case list(inner) | {"functionDeclarations": inner} | {"function_declarations": inner}:
             for one in as_list(inner):
-                yield from _tools(source, one, place)
+                yield from _read_tools(source, one, place)
         case (
             {"function": dict(inner)}
             | {"toolSpec": dict(inner)}
             | {"definition": {"schema": dict(inner)}}
         ):
-            yield from _tools(source, inner, place)
+            yield from _read_tools(source, inner, place)
         case {"name": str()} if given.get("type") in (None, "function", "custom"):
             schemas = (
                 lookup(given, at) for at in ("parameters", "input_schema", "inputSchema.json")
@@ -241,7 +241,7 @@ def _lower_types(schema: Any) -> Any:
     }
 
 
-def schema_of_calls(tools: list[Tool]) -> dict[str, Any]:
+def build_call_schema(tools: list[Tool]) -> dict[str, Any]:
     """What a list of one or more valid calls of these tools fits."""
     calls = []
     for number, tool in enumerate(tools):

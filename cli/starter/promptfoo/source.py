@@ -24,7 +24,7 @@ from evalconf.core.secrets import is_credential, safe_message
 from evalconf.core.templates import Template
 from evalconf.core.text import excerpt
 from evalconf.core.yaml_files import read_yaml
-from evalconf.project.loading import schema_mistakes
+from evalconf.project.loading import list_schema_mistakes
 
 FILE = "file://"
 FOLDER = "suites/promptfoo"  # in the new project
@@ -150,7 +150,7 @@ def validate_section(section: type[BaseModel], settings: Settings) -> Settings:
     try:
         section.model_validate(settings)
     except ValidationError as error:
-        keys, cause = next(schema_mistakes(error))
+        keys, cause = next(list_schema_mistakes(error))
         place = ".".join(map(str, keys))
         raise UnconvertibleError(f"{place}: {cause}" if place else cause) from None
     return settings
@@ -164,7 +164,7 @@ def with_variables(text: Any) -> str:
     return converted
 
 
-def unique_name(text: str, taken: Collection[str]) -> str:
+def choose_unique_name(text: str, taken: Collection[str]) -> str:
     """A name for evals.yaml that is made from the text, and is not taken."""
     name = base = re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] or "unnamed"
     number = 1
@@ -265,12 +265,12 @@ class Remainder(NamedTuple):
     is_trimmed: bool = False
 
 
-def part_of(transforms: list[object], *, calls_tools: bool) -> Remainder:
+def convert_transforms(transforms: list[object], *, calls_tools: bool) -> Remainder:
     """Read a chain of transforms as a path into the output.
 
     Where a model calls tools, promptfoo's output is the calls, in their vendor's shape.
     """
-    steps = [step for code in transforms for step in _steps(str(code), "output")]
+    steps = [step for code in transforms for step in _parse_steps(str(code), "output")]
     path: Steps
     match [step for step in steps if step != _TRIM]:
         case []:
@@ -310,18 +310,18 @@ def added_variables(code: object) -> dict[str, str]:
     return {adds[1]: re.sub(r"\$\{vars\.(\w+)\}", r"{{ \1 }}", adds[2])}
 
 
-def reply_path(code: object) -> str | None:
+def find_reply_path(code: object) -> str | None:
     """The path that an HTTP provider's `transformResponse` reads. None for the whole reply."""
     text, name = str(code or "text").strip(), "json"
     if arrow := re.fullmatch(r"\(\s*(\w+)[\w\s,]*\)\s*=>\s*(.+)", text, re.DOTALL):
         name, text = arrow.groups()
-    steps = [] if text == "text" else _steps(text, name)
+    steps = [] if text == "text" else _parse_steps(text, name)
     if _PARSE in steps or _TRIM in steps:
         raise _not_a_path(code)
     return _written(steps) or None
 
 
-def _steps(code: str, start: str) -> Steps:
+def _parse_steps(code: str, start: str) -> Steps:
     text = code.strip().removeprefix("return ").removesuffix(";").strip()
     if not (opening := re.match(rf"((?:JSON\.parse\()*){start}\b", text)):
         raise _not_a_path(code)
@@ -355,7 +355,7 @@ def _quoted(name: str) -> str:
     return orjson.dumps(name).decode()
 
 
-def pattern_of(source: str) -> str:
+def convert_pattern(source: str) -> str:
     """Translate a JavaScript pattern, whose `$` is the very end and whose classes are ASCII."""
     if re.search(r"(?<!\\)\(\?[a-zA-Z]+[)<]", source):
         raise UnconvertibleError("the pattern is not valid in JavaScript, so it never held there")

@@ -23,7 +23,7 @@ from .providers import (
     Models,
     ProviderEntry,
     Tool,
-    headers_of,
+    convert_headers,
     read_tools,
     system_message,
     without_secret,
@@ -35,10 +35,10 @@ from .source import (
     UnconvertibleError,
     as_jinja,
     as_mapping,
+    choose_unique_name,
+    find_reply_path,
     is_reference,
     names_in,
-    reply_path,
-    unique_name,
     validate_section,
     with_variables,
 )
@@ -138,7 +138,7 @@ class Targets:
             owner = self._models.add(entry, place, owner)
             self._note_model(entry, owner, tools)
         for label, prompt in prompts.items():
-            name = unique_name(f"{owner}-{label}" if named else owner, self.settings)
+            name = choose_unique_name(f"{owner}-{label}" if named else owner, self.settings)
             if ":live:" in str(entry["id"]) and len(prompt.messages) > 1:
                 raise UnconvertibleError("it answers each message in turn; give a target a `user`")
             if is_model:
@@ -162,7 +162,7 @@ class Targets:
     ) -> dict[str, Any]:
         target: dict[str, Any]
         if not _is_endpoint(entry):
-            code, reports_calls = _provider_code(self._source, entry, place, prompt)
+            code, reports_calls = _write_provider_code(self._source, entry, place, prompt)
             target = {"python": self._module.add(name, code)}
         else:
             endpoint, reports_calls = Endpoint(self._source, entry, place), False
@@ -220,7 +220,9 @@ class Endpoint:
             raise UnconvertibleError(f"an HTTP provider with `{key}` needs a Python target")
         self._url = str(config.get("url") or entry["id"])
         self._method = str(config.get("method", "GET")).upper()
-        self._output = reply_path(config.get("transformResponse") or config.get("responseParser"))
+        self._output = find_reply_path(
+            config.get("transformResponse") or config.get("responseParser")
+        )
         body = source.resolved(config.get("body"))
         if isinstance(body, str) and "json" in str(config.get("headers")).lower():
             with suppress(orjson.JSONDecodeError):
@@ -242,12 +244,12 @@ class Endpoint:
         source, url = self._source, self._url
         if query := {name: with_variables(value) for name, value in self._query.items()}:
             url += ("&" if "?" in url else "?") + urlencode(query, safe="${}")
-        headers = headers_of(source, self._config, self._place)
+        headers = convert_headers(source, self._config, self._place)
         settings = {
             "url": with_variables(without_secret(source, url, self._place)),
             "method": self._method if self._method != "POST" else None,
             "headers": {name: with_variables(value) for name, value in headers.items()} or None,
-            "body": with_texts(self._body, lambda text: _filled(text, prompt)),
+            "body": with_texts(self._body, lambda text: _fill_text(text, prompt)),
             "output": self._output,
             "retries": self._config.get("maxRetries"),
         }
@@ -260,7 +262,7 @@ class Endpoint:
             "method": self._method,
             "url": without_secret(source, self._url, place),
             "query": self._query,
-            "headers": headers_of(source, self._config, place),
+            "headers": convert_headers(source, self._config, place),
             "body": self._body,
         }
         source.leave(
@@ -278,7 +280,7 @@ class Endpoint:
         return _function_code("def NAME(case)", *lines, f"request = {literal(request)}", sent)
 
 
-def _filled(text: str, prompt: PromptDraft) -> Any:
+def _fill_text(text: str, prompt: PromptDraft) -> Any:
     """A text of the body, with the prompt's template where it names `prompt`."""
     text = as_jinja(text)
     if "prompt" not in names_in(text):
@@ -324,7 +326,7 @@ def _is_program(entry: ProviderEntry) -> bool:
     return name == "echo" or name.startswith("exec:") or bool(_PYTHON_FILE.fullmatch(name))
 
 
-def _provider_code(
+def _write_provider_code(
     source: PromptfooFiles, entry: ProviderEntry, place: str, prompt: PromptDraft
 ) -> tuple[str, bool]:
     """A target's function, and whether it seems to report its tool calls."""
@@ -354,7 +356,7 @@ def _provider_code(
     return code, bool(re.search(r"""['"](tool_calls|toolCalls)['"]\s*[:\]]""", text))
 
 
-def assertion_code(
+def write_assertion_code(
     source: PromptfooFiles,
     value: str,
     config: Any,

@@ -13,13 +13,13 @@ from evalconf.calls.protocols.base import (
     Json,
     Protocol,
     Wire,
-    arguments_of,
     functions_of,
-    image_of,
     is_whole_json,
     nested,
     own_turn,
     parts_of,
+    read_arguments,
+    read_image,
     require,
     split_system,
     text_in,
@@ -44,16 +44,16 @@ _LEAST_BUDGET = 1024
 _ANSWER_TOKENS = 4096  # the API insists on a limit
 
 
-def _request(
+def _build_request(
     address: Address, facts: Callable[[], Json], messages: list[Json], params: Json
 ) -> Wire:
     require(not (address.key or "").startswith("sk-ant-oat"))  # a login, not a key
     system, turns = split_system(messages)
-    body: Json = {"model": address.model, "messages": _turns(turns)}
+    body: Json = {"model": address.model, "messages": _build_turns(turns)}
     if system:
         body["system"] = [_block(part) for part in system]
     for name, value in params.items():
-        for field, setting in _setting(name, value, facts).items():
+        for field, setting in _convert_setting(name, value, facts).items():
             is_shared = field in ("tool_choice", "output_config")  # two params fill each
             body[field] = body.get(field, {}) | setting if is_shared else setting
     if "tool_choice" in body:
@@ -81,7 +81,7 @@ def _fitted(thinking: Json, limit: int, is_pinned: bool) -> Json:
     return thinking | {"budget_tokens": max(least, limit // 2)}
 
 
-def _setting(name: str, value: Any, facts: Callable[[], Json]) -> Json:
+def _convert_setting(name: str, value: Any, facts: Callable[[], Json]) -> Json:
     match name:
         case "max_completion_tokens":
             return {"max_tokens": value}
@@ -128,12 +128,12 @@ def _tool(function: Json) -> Json:
     return {"type": "custom", **named, "input_schema": schema}
 
 
-def _turns(messages: list[Json]) -> list[Json]:
+def _build_turns(messages: list[Json]) -> list[Json]:
     """Roles must alternate, and the results of tools are the user's."""
     turns: list[Json] = []
     for message in messages:
         role = {"user": "user", "tool": "user", "assistant": "assistant"}[message["role"]]
-        blocks = _blocks(message)
+        blocks = _build_blocks(message)
         require(blocks)
         if turns and turns[-1]["role"] == role:
             turns[-1]["content"] += blocks
@@ -142,7 +142,7 @@ def _turns(messages: list[Json]) -> list[Json]:
     return turns
 
 
-def _blocks(message: Json) -> list[Json]:
+def _build_blocks(message: Json) -> list[Json]:
     if turn := own_turn(message, "anthropic"):
         return turn
     blocks = [_block(part) for part in parts_of(message)]
@@ -150,7 +150,12 @@ def _blocks(message: Json) -> list[Json]:
         content = message["content"] if isinstance(message.get("content"), str) else blocks
         return [{"type": "tool_result", "tool_use_id": message["tool_call_id"], "content": content}]
     uses = [
-        {"type": "tool_use", "id": c["id"], "name": c["function"]["name"], "input": arguments_of(c)}
+        {
+            "type": "tool_use",
+            "id": c["id"],
+            "name": c["function"]["name"],
+            "input": read_arguments(c),
+        }
         for c in message.get("tool_calls") or ()
     ]
     return [*(message.get("thinking_blocks") or ()), *blocks, *uses]
@@ -159,12 +164,12 @@ def _blocks(message: Json) -> list[Json]:
 def _block(part: Json) -> Json:
     if part["type"] == "text":
         return part
-    media_type, data = image_of(part)
+    media_type, data = read_image(part)
     inline = {"type": "base64", "media_type": media_type, "data": data}
     return {"type": "image", "source": inline if media_type else {"type": "url", "url": data}}
 
 
-def _completion(reply: Json) -> Completion:
+def _read_completion(reply: Json) -> Completion:
     texts, thoughts, calls, hosted = [], [], [], []
     for block in reply["content"]:
         if block["type"] == "text":
@@ -241,5 +246,9 @@ def _streams(event: Json) -> bool:
 
 
 PROTOCOL = Protocol(
-    request=_request, completion=_completion, assemble=_assemble, gives=_gives, streams=_streams
+    request=_build_request,
+    completion=_read_completion,
+    assemble=_assemble,
+    gives=_gives,
+    streams=_streams,
 )

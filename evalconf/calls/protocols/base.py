@@ -80,7 +80,7 @@ def parts_of(message: Json) -> list[Json]:
     return [part for part in parts if part["type"] != "text" or part["text"]]
 
 
-def image_of(part: Json) -> tuple[str | None, str]:
+def read_image(part: Json) -> tuple[str | None, str]:
     """The media type and data of an inline image, or None and the address of another."""
     require(part["type"] == "image_url")
     image = part["image_url"]
@@ -89,7 +89,7 @@ def image_of(part: Json) -> tuple[str | None, str]:
     return (inline[1], inline[2]) if inline else (None, url)
 
 
-def arguments_of(call: Json) -> Json:
+def read_arguments(call: Json) -> Json:
     """A call's arguments as a mapping. Broken ones are dropped, as no protocol can carry them."""
     arguments = call["function"].get("arguments") or {}
     try:

@@ -14,12 +14,12 @@ from evalconf.calls.protocols.base import (
     Json,
     Protocol,
     Wire,
-    arguments_of,
     functions_of,
-    image_of,
     nested,
     own_turn,
     parts_of,
+    read_arguments,
+    read_image,
     require,
     split_system,
     tool_call,
@@ -44,24 +44,28 @@ _KNOWN_FIELDS = {
 }
 
 
-def _request(
+def _build_request(
     address: Address, facts: Callable[[], Json], messages: list[Json], params: Json
 ) -> Wire:
     model = address.model
     require(model.startswith("gemini-"))  # Gemma takes no system instruction, for one
     system, turns = split_system(messages)
-    body: Json = {"contents": _contents(turns, signed=not _GEMINI_2.match(model))}
+    body: Json = {"contents": _build_contents(turns, signed=not _GEMINI_2.match(model))}
     if system:
         body["system_instruction"] = {"parts": [_part(part) for part in system]}
     for name, value in params.items():
         if name == "tools":
-            body[name] = [{"function_declarations": list(map(_declaration, functions_of(value)))}]
+            body[name] = [
+                {"function_declarations": list(map(_declare_function, functions_of(value)))}
+            ]
         elif name == "tool_choice":
             body["toolConfig"] = {"functionCallingConfig": _tool_mode(value)}
         elif name == "safety_settings":
             body["safetySettings"] = value
         else:
-            body.setdefault("generationConfig", {}).update(_setting(name, value, model, facts))
+            body.setdefault("generationConfig", {}).update(
+                _convert_setting(name, value, model, facts)
+            )
     limit = lookup(body, "generationConfig.max_output_tokens")
     thinking = lookup(body, "generationConfig.thinkingConfig")
     if limit and "reasoning_effort" in params and thinking.get("thinkingBudget", 0) >= limit:
@@ -70,7 +74,7 @@ def _request(
     return Wire(f"/models/{model}:generateContent", headers, body)
 
 
-def _setting(name: str, value: Any, model: str, facts: Callable[[], Json]) -> Json:
+def _convert_setting(name: str, value: Any, model: str, facts: Callable[[], Json]) -> Json:
     match name:
         case "temperature" | "top_p" | "top_k":
             require(facts().get("supports_sampling_params", True))  # litellm says why not
@@ -98,7 +102,7 @@ def _tool_mode(choice: Any) -> Json:
     return {"mode": "ANY", "allowed_function_names": [choice["function"]["name"]]}
 
 
-def _declaration(function: Json) -> Json:
+def _declare_function(function: Json) -> Json:
     declared: Json = {
         field: function[field] for field in ("name", "description") if field in function
     }
@@ -119,7 +123,7 @@ def _is_plain(schema: Json) -> bool:
     )
 
 
-def _contents(messages: list[Json], *, signed: bool) -> list[Json]:
+def _build_contents(messages: list[Json], *, signed: bool) -> list[Json]:
     contents: list[Json] = []
     names: dict[str, str] = {}  # a result is known by its tool's name, not only by an id
     previous, has_ids = None, signed
@@ -149,13 +153,13 @@ def _part(part: Json) -> Json:
     if part["type"] == "text":
         require("cache_control" not in part)
         return {"text": part["text"]}
-    media_type, data = image_of(part)
+    media_type, data = read_image(part)
     require(media_type)  # litellm downloads any other
     return {"inline_data": {"mime_type": media_type, "data": data}}
 
 
 def _call(call: Json, signed: bool, *, is_first: bool) -> Json:
-    function = {"name": call["function"]["name"], "args": arguments_of(call)}
+    function = {"name": call["function"]["name"], "args": read_arguments(call)}
     part: Json = {"function_call": function | ({"id": call["id"]} if signed else {})}
     signature = lookup(call, "provider_specific_fields.thought_signature")
     if signature or (signed and is_first):
@@ -173,7 +177,7 @@ def _result(message: Json, name: str, has_id: bool) -> Json:
     return {"function_response": result | ({"id": message["tool_call_id"]} if has_id else {})}
 
 
-def _completion(reply: Json) -> Completion:
+def _read_completion(reply: Json) -> Completion:
     blocked = lookup(reply, "promptFeedback.blockReason")
     parts = [] if blocked else lookup(reply["candidates"][0], "content.parts") or []
     if unknown := [part for part in parts if part and _KNOWN_FIELDS.isdisjoint(part.keys())]:
@@ -220,5 +224,9 @@ def _streams(event: Json) -> bool:
 
 
 PROTOCOL = Protocol(
-    request=_request, completion=_completion, assemble=_assemble, gives=_gives, streams=_streams
+    request=_build_request,
+    completion=_read_completion,
+    assemble=_assemble,
+    gives=_gives,
+    streams=_streams,
 )

@@ -43,7 +43,7 @@ _REASONING_FIELDS = (
 )
 
 
-def _request(
+def _build_request(
     address: Address, facts: Callable[[], Json], messages: list[Json], params: Json
 ) -> Wire:
     provider = address.provider
@@ -70,7 +70,7 @@ def _with_reasoning(message: Json) -> Json:
     return {"reasoning_content": "", **message} if message["role"] == "assistant" else message
 
 
-def _completion(reply: Json) -> Completion:
+def _read_completion(reply: Json) -> Completion:
     message = reply["choices"][0]["message"]
     parts = as_list(message.get("content"))
     thinking = [part for part in parts if lookup(part, "type") == "thinking"]  # Mistral's
@@ -84,7 +84,7 @@ def _completion(reply: Json) -> Completion:
         refusal=as_text(_field(message, "refusal") or ""),
         model=reply.get("model"),
         usage=reply.get("usage"),
-        echo=echo_of(message),
+        echo=extract_echo(message),
     )
 
 
@@ -92,7 +92,7 @@ def _field(message: Json, name: str) -> Any:
     return message.get(name) or lookup(message, f"provider_specific_fields.{name}")
 
 
-def echo_of(message: Json) -> Json:
+def extract_echo(message: Json) -> Json:
     """The fields of an assistant's message that its host wants back in the next request."""
     fields = {name: message[name] for name in _REASONING_FIELDS if message.get(name) is not None}
     blocks = as_list(fields.get("thinking_blocks"))
@@ -165,5 +165,9 @@ def _streams(event: Json) -> bool:
 
 
 PROTOCOL = Protocol(
-    request=_request, completion=_completion, assemble=_assemble, gives=_gives, streams=_streams
+    request=_build_request,
+    completion=_read_completion,
+    assemble=_assemble,
+    gives=_gives,
+    streams=_streams,
 )

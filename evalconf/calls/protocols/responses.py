@@ -62,22 +62,22 @@ def is_needed(model: str, facts: Callable[[], Json], params: Json) -> bool:
     return bool(has_tools) or facts().get("mode") == "responses"
 
 
-def _request(
+def _build_request(
     address: Address, facts: Callable[[], Json], messages: list[Json], params: Json
 ) -> Wire:
     model = address.model.removeprefix("responses/")
-    items = [item for message in messages for item in _items(message)]
+    items = [item for message in messages for item in _build_items(message)]
     body: Json = {"model": model, "input": items, "store": False}
     if REASONING_MODEL.match(model):
         body["include"] = ["reasoning.encrypted_content"]  # for want of a stored one
     for name, value in params.items():
-        for field, setting in _setting(name, value).items():
+        for field, setting in _convert_setting(name, value).items():
             is_shared = field in ("text", "reasoning")
             body[field] = body.get(field, {}) | setting if is_shared else setting
     return Wire("/responses", bearer(address), body)
 
 
-def _setting(name: str, value: Any) -> Json:
+def _convert_setting(name: str, value: Any) -> Json:
     match name:
         case "max_tokens" | "max_completion_tokens":
             return {"max_output_tokens": value}
@@ -99,7 +99,7 @@ def _setting(name: str, value: Any) -> Json:
     return {name: value}
 
 
-def _items(message: Json) -> list[Json]:
+def _build_items(message: Json) -> list[Json]:
     if turn := own_turn(message, "responses"):
         return turn
     role, parts = message["role"], parts_of(message)
@@ -125,7 +125,7 @@ def _part(part: Json) -> Json:
     return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
 
 
-def _completion(reply: Json) -> Completion:
+def _read_completion(reply: Json) -> Completion:
     texts: list[str] = []
     thoughts: list[str] = []
     calls, hosted, refusal = [], [], ""
@@ -195,5 +195,9 @@ def _streams(event: Json) -> bool:
 
 
 PROTOCOL = Protocol(
-    request=_request, completion=_completion, assemble=_assemble, gives=_gives, streams=_streams
+    request=_build_request,
+    completion=_read_completion,
+    assemble=_assemble,
+    gives=_gives,
+    streams=_streams,
 )

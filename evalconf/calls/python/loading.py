@@ -98,14 +98,14 @@ def load_code(code: Code) -> Callable[..., Any]:
     name = split_reference(code.reference)[1].removesuffix(AS_TOOLBOX)
     function: Callable[..., Any] | None = getattr(module, name, None)
     if code.reference.endswith(AS_TOOLBOX):
-        return _toolbox(code, module, name)
+        return _load_toolbox(code, module, name)
     if not callable(function):
         defined = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{code.shown} has no function '{name}'{suggest(name, defined)}")
     return function
 
 
-def _toolbox(code: Code, module: ModuleType, name: str) -> Callable[..., Any]:
+def _load_toolbox(code: Code, module: ModuleType, name: str) -> Callable[..., Any]:
     from evalconf.calls.python.toolbox import Toolbox
 
     classes = {key: value for key, value in vars(module).items() if isinstance(value, type)}
@@ -329,7 +329,7 @@ class _Walk:
         code = function.__code__
         names = [name for one in _with_inner(code) for name in one.co_names]
         self.names.update(names)
-        self.state.update(_written(code))
+        self.state.update(_find_assigned(code))
         used = [None if name in self.state else function.__globals__.get(name) for name in names]
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it is not yet assigned
@@ -372,7 +372,7 @@ def _imports(code: CodeType) -> list[str]:
     return [step.argval for step in steps if step.opname == "IMPORT_NAME"]
 
 
-def _written(code: CodeType) -> Iterator[str]:
+def _find_assigned(code: CodeType) -> Iterator[str]:
     """The variables, and with a dot the attributes, that the code assigns to or fills."""
     for one in _with_inner(code):
         steps = [step for step in dis.get_instructions(one) if step.opname != "EXTENDED_ARG"]

@@ -87,7 +87,7 @@ def _wrap_recording(sdk: ModuleType) -> None:
     def collected(*arguments: Any, **keywords: Any) -> Any:
         span = start_span(*arguments, **keywords)
         is_dropped = _collecting.get() is not None and not isinstance(span, sdk.ReadableSpan)
-        if is_dropped and isinstance(own := _own_tracer(), sdk.Tracer):
+        if is_dropped and isinstance(own := _make_own_tracer(), sdk.Tracer):
             span = start_span(own, *arguments[1:], **keywords)
         if isinstance(span, sdk.ReadableSpan):
             spans = _by_span.get(span.parent.span_id) if span.parent else None
@@ -110,7 +110,7 @@ def _wrap_idle(api: ModuleType) -> None:
             parent = api.get_current_span(keywords.get("context")).get_span_context()
             in_call = _collecting.get() is not None or parent.span_id in _by_span
             is_idle = in_call and isinstance(api.get_tracer_provider(), api.ProxyTracerProvider)
-            if is_idle and (own := _own_tracer()):
+            if is_idle and (own := _make_own_tracer()):
                 return getattr(own, name)(*arguments, **keywords)
             return idle(tracer, *arguments, **keywords)
 
@@ -122,7 +122,7 @@ def _wrap_idle(api: ModuleType) -> None:
 
 
 @cache
-def _own_tracer() -> Any:
+def _make_own_tracer() -> Any:
     if not (find_spec("opentelemetry.sdk") and find_spec("opentelemetry.sdk.trace")):
         return None
     from opentelemetry.sdk.trace import TracerProvider

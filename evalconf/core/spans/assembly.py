@@ -24,11 +24,11 @@ from evalconf.core.spans.span import (
     SECOND,
     TraceSpan,
     decode_payload,
-    function_arguments,
-    prompt_messages,
-    reply_messages,
-    text_said,
-    tool_result,
+    find_text_said,
+    read_function_arguments,
+    read_prompt_messages,
+    read_reply_messages,
+    read_tool_result,
     without_unknown,
 )
 from evalconf.core.steps import Message, Retrieval, Step, ToolCall
@@ -59,7 +59,7 @@ class Thread:
         return texts[-1] if texts else None
 
 
-def conversation_marks(steps: Sequence[Step]) -> list[Mark]:
+def list_marks(steps: Sequence[Step]) -> list[Mark]:
     """What a later call repeats of a conversation.
 
     The system prompt may change, results come later, and text beside a call is often left out.
@@ -92,7 +92,7 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
             )
         if not (asked.steps or replied.steps):
             continue
-        own = conversation_marks(asked.steps)
+        own = list_marks(asked.steps)
         alike = reversed(by_opening[own[0]]) if own else ()
         repeated = (t for t in alike if t.marks and own[: len(t.marks)] == t.marks)
         if thread := next(repeated, None):
@@ -103,7 +103,7 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
         else:
             thread = Thread(asked)
         thread.conversation.add(reply)
-        thread.marks = conversation_marks(thread.conversation.steps)
+        thread.marks = list_marks(thread.conversation.steps)
         thread.replies.append((call, replied))
         for ordered in (threads, *(by_opening[mark] for mark in thread.marks[:1])):
             ordered.pop(thread, None)
@@ -113,10 +113,10 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
 
 def _new_messages(prompt: list[object], thread: Thread) -> list[object]:
     """A prompt without the history may still begin with the calls that it brings results for."""
-    called = {mark for mark in conversation_marks(thread.replies[-1][1].steps) if mark[0] == "tool"}
+    called = {mark for mark in list_marks(thread.replies[-1][1].steps) if mark[0] == "tool"}
 
     def is_repeated(message: object) -> bool:
-        own = conversation_marks(Conversation([message]).steps)
+        own = list_marks(Conversation([message]).steps)
         return bool(own) and called.issuperset(own)
 
     return list(dropwhile(is_repeated, (one for one in prompt if lookup(one, "role") != "system")))
@@ -125,12 +125,12 @@ def _new_messages(prompt: list[object], thread: Thread) -> list[object]:
 def _read(call: TraceSpan, side: str, unread: list[str]) -> tuple[list[object], Conversation]:
     try:
         if side == "output":
-            messages = reply_messages(call.output)
+            messages = read_reply_messages(call.output)
         else:
-            messages = prompt_messages(call.input)
+            messages = read_prompt_messages(call.input)
             # OpenAI's response repeats the system prompt, which some SDKs log only there.
             if system := lookup(decode_payload(call.output), "instructions"):
-                messages = prompt_messages({"system": system, "messages": messages})
+                messages = read_prompt_messages({"system": system, "messages": messages})
         return messages, Conversation(messages)
     except UndecidedError as error:
         unread.append(f"the {side} of {call.name or 'a model call'}: {error}")
@@ -211,8 +211,10 @@ def assemble_trace(spans: Iterable[TraceSpan]) -> AssembledTrace:
     spans = list(tree.by_id.values())
     calls = [span for span in spans if span.kind == "model"]
     threads = read_threads(calls, unread)
-    outer = _outer_spans(tree, threads)
-    question = next(filter(None, (text_said(s.input, "user", QUESTION_KEYS) for s in outer)), None)
+    outer = _find_outer_spans(tree, threads)
+    question = next(
+        filter(None, (find_text_said(s.input, "user", QUESTION_KEYS) for s in outer)), None
+    )
     answer = next(filter(None, (_answer(span, threads) for span in outer)), None)
     if main := _main_thread(tree, threads, answer):
         conversation = main.conversation
@@ -220,7 +222,7 @@ def assemble_trace(spans: Iterable[TraceSpan]) -> AssembledTrace:
             answer = main.answer
     else:
         question, answer = question or _whole(outer, "input"), answer or _whole(outer, "output")
-        conversation = _outer_conversation(outer, question, answer)
+        conversation = _read_outer_conversation(outer, question, answer)
     actions = read_actions(spans, threads, main, unread)
     steps = with_actions(conversation.steps, conversation.call_ids, actions)
     question = question or last_text(steps, "user")
@@ -241,7 +243,7 @@ def assemble_trace(spans: Iterable[TraceSpan]) -> AssembledTrace:
         tokens_in=sum(span.tokens_in or 0 for span in counted) if counted else None,
         tokens_out=sum(span.tokens_out or 0 for span in counted) if counted else None,
         error=next((span.error for span in (*outer[:1], *calls[-1:]) if span.error), None),
-        fields=_fields([*spans, *scores], outer),
+        fields=_merge_fields([*spans, *scores], outer),
         unread=unread,
     )
 
@@ -274,7 +276,7 @@ def _with_events(spans: Iterable[TraceSpan]) -> Iterator[TraceSpan]:
     return iter(own.values())
 
 
-def _outer_spans(tree: _Tree, threads: list[Thread]) -> list[TraceSpan]:
+def _find_outer_spans(tree: _Tree, threads: list[Thread]) -> list[TraceSpan]:
     """The spans that enclose all the work, the outermost first. They speak for the application."""
     inner = [call for thread in threads for call in (thread.replies[0][0], thread.last_call)]
     if not inner:
@@ -291,7 +293,7 @@ def _answer(span: TraceSpan, threads: list[Thread]) -> str | None:
     """A model's JSON that the application passes on is the answer whole, not one of its fields."""
     given = decode_payload(span.output)
     same = (t.answer for t in threads if t.answer and decode_payload(t.answer) == given)
-    return next(same, None) or text_said(given, "assistant", ANSWER_KEYS)
+    return next(same, None) or find_text_said(given, "assistant", ANSWER_KEYS)
 
 
 def _main_thread(tree: _Tree, threads: list[Thread], answer: str | None) -> Thread | None:
@@ -306,17 +308,17 @@ def _main_thread(tree: _Tree, threads: list[Thread], answer: str | None) -> Thre
 
 def _whole(outer: list[TraceSpan], side: str) -> str | None:
     """As JSON, where an input or an output is structured and holds no messages."""
-    values = (function_arguments(getattr(span, side)) for span in outer)
+    values = (read_function_arguments(getattr(span, side)) for span in outer)
     found = next((v for v in values if isinstance(v, dict) and v and "messages" not in v), None)
     return None if found is None else as_text(found)
 
 
-def _outer_conversation(
+def _read_outer_conversation(
     outer: list[TraceSpan], question: str | None, answer: str | None
 ) -> Conversation:
     """Where no model call was traced, an agent's own input and output may hold the messages."""
     for span in outer:
-        for value in map(function_arguments, (span.output, span.input)):
+        for value in map(read_function_arguments, (span.output, span.input)):
             with suppress(UndecidedError):
                 found = Conversation(lookup(value, "messages") or value)
                 if last_text(found.steps, "user") is not None:
@@ -326,7 +328,7 @@ def _outer_conversation(
     return Conversation([pair for pair in (("user", question), ("assistant", answer)) if pair[1]])
 
 
-def _fields(spans: list[TraceSpan], outer: list[TraceSpan]) -> dict[str, Any]:
+def _merge_fields(spans: list[TraceSpan], outer: list[TraceSpan]) -> dict[str, Any]:
     """Tags, scores and metadata add up. Where spans disagree, the outermost is right."""
     fields: dict[str, Any] = {}
     for span in reversed([*outer, *spans]):
@@ -339,7 +341,7 @@ def _fields(spans: list[TraceSpan], outer: list[TraceSpan]) -> dict[str, Any]:
     for one in fields.get("scores", ()):
         by_name[one.get("name", "")].append(one.get("value"))
     fields |= without_unknown(score={name: v if v[1:] else v[0] for name, v in by_name.items()})
-    given = next((value for span in outer if (value := function_arguments(span.input))), None)
+    given = next((value for span in outer if (value := read_function_arguments(span.input))), None)
     if isinstance(given, dict) and len(given) > 1:
         fields["arguments"] = {key: value for key, value in given.items() if key != "messages"}
     return fields
@@ -356,7 +358,9 @@ def read_actions(
     spans: Sequence[TraceSpan], threads: Sequence[Thread], main: Thread | None, unread: list[str]
 ) -> list[TimedStep]:
     """The trace's tool calls and retrievals, in the order in which they happened."""
-    actions = [action for thread in threads for action in _asked_for(thread, thread is main)]
+    actions = [
+        action for thread in threads for action in _list_calls_asked_for(thread, thread is main)
+    ]
     actions.sort(key=lambda action: action.when)
     not_run = [action for action in actions if isinstance(action.step, ToolCall)]
     for span in spans:
@@ -369,7 +373,7 @@ def read_actions(
                     actions.append(run)
                 else:
                     asked = not_run.pop(at)
-                    asked.step = _joined(asked.step, run.step)
+                    asked.step = _join_steps(asked.step, run.step)
         except UndecidedError as error:
             unread.append(f"{span.name or span.kind}: {error}")
     return sorted(actions, key=lambda action: action.when)
@@ -390,7 +394,7 @@ def with_actions(
     for action in reversed(actions):
         if (found := _find(action, listed, by_name=False)) is not None:
             at, _ = places.pop(found), listed.pop(found)
-            merged[at], cursor = _joined(steps[at], action.step), min(cursor, at)
+            merged[at], cursor = _join_steps(steps[at], action.step), min(cursor, at)
         elif isinstance(action.step, Message) and _is_reply(steps, cursor - 1):
             cursor -= 1
         elif action.step not in steps[cursor:] or not isinstance(action.step, Message):
@@ -402,7 +406,7 @@ def _is_reply(steps: Sequence[Step], at: int) -> bool:
     return at >= 0 and isinstance(step := steps[at], Message) and step.role == "assistant"
 
 
-def _asked_for(thread: Thread, is_main: bool) -> Iterator[TimedStep]:
+def _list_calls_asked_for(thread: Thread, is_main: bool) -> Iterator[TimedStep]:
     whole = thread.conversation
     answered = [
         TimedStep((0, 0), whole.steps[at], whole.call_ids.get(at))
@@ -439,7 +443,7 @@ def _find(wanted: TimedStep, among: Sequence[TimedStep], *, by_name: bool) -> in
     return best
 
 
-def _joined(call: Step, again: Step) -> Step:
+def _join_steps(call: Step, again: Step) -> Step:
     """The result is the one that the model saw, where that is known."""
     assert isinstance(call, ToolCall) and isinstance(again, ToolCall)
     result = again.result if call.result is None else call.result
@@ -453,7 +457,7 @@ def _joined(call: Step, again: Step) -> Step:
 
 
 def _tool_call(span: TraceSpan) -> ToolCall:
-    given, (result, failed) = function_arguments(span.input), tool_result(span.output)
+    given, (result, failed) = read_function_arguments(span.input), read_tool_result(span.output)
     if given is not None and not isinstance(given, dict):
         given = {"input": given}
     result = span.error or None if result is None else result
@@ -466,5 +470,5 @@ def _retrieval(span: TraceSpan) -> Retrieval:
     found: Any = decode_payload(span.output)
     if isinstance(found, dict) and (inner := first_of(found, _DOCUMENT_KEYS)) is not None:
         found = inner
-    query = text_said(span.input, "user", QUESTION_KEYS) or span.input
+    query = find_text_said(span.input, "user", QUESTION_KEYS) or span.input
     return Retrieval(None if query is None else as_text(query), read_passages(found) or ())

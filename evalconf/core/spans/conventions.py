@@ -12,11 +12,11 @@ from evalconf.core.spans.span import (
     as_count,
     content_id,
     decode_payload,
+    keep_own_metadata,
     kind_named,
-    own_metadata,
+    read_token_counts,
     score,
     text_or_none,
-    token_counts,
     without_unknown,
 )
 
@@ -99,7 +99,7 @@ def read_span(span: OtelSpan) -> TraceSpan:
     attributes = dict(span.attributes)
     for _, own in span.events:  # the current conventions may also put content into an event
         attributes |= {key: own[key] for key in own if key.startswith(("gen_ai.", "exception."))}
-    kind = _kind(attributes)
+    kind = _classify_span(attributes)
     if kind == "tool" and (event := _TOOL_EVENT.fullmatch(str(attributes.get("target")))):
         kind = "tool" if event[2] in ("success", "error") else "other"
         attributes = {
@@ -110,7 +110,7 @@ def read_span(span: OtelSpan) -> TraceSpan:
         kind, attributes = "retrieval", attributes | {"gen_ai.retrieval.documents": passages}
     listed = [e for e in as_list(parse_if_json(attributes.get("events"))) if isinstance(e, dict)]
     events = [*span.events, *((str(event.get("event.name")), event) for event in listed)]
-    taken, given = _content(kind, attributes, events)
+    taken, given = _read_content(kind, attributes, events)
     counted: dict[str, Any] = {
         side: as_count(first_of(attributes, keys)) for side, keys in _TOKEN_KEYS.items()
     }
@@ -129,8 +129,8 @@ def read_span(span: OtelSpan) -> TraceSpan:
         is_cut=span.lacks_attributes,
         call_id=call_id({"id": decode_payload(first_of(attributes, _CALL_ID_KEYS))}),
         model=text_or_none(first_of(attributes, _MODEL_KEYS)),
-        **counted | token_counts(attributes.get("langfuse.observation.usage_details")),
-        fields=_trace_fields(attributes, is_outermost=not span.parent),
+        **counted | read_token_counts(attributes.get("langfuse.observation.usage_details")),
+        fields=_read_trace_fields(attributes, is_outermost=not span.parent),
     )
 
 
@@ -140,7 +140,7 @@ def read_log(
     """Read a log record as part of its span. None for one that holds no message."""
     name, body = name or str(attributes.get("event.name")), parse_if_json(body)
     own = body if isinstance(body, dict) else {"content": body}
-    taken, given = _content("model", {**attributes, **own}, [(name, own)])
+    taken, given = _read_content("model", {**attributes, **own}, [(name, own)])
     if not (trace and span and name.startswith("gen_ai.") and (taken or given)):
         return None
     own_id = content_id([span, time, name, taken, given])
@@ -163,7 +163,7 @@ def _kind_names(attributes: Attributes) -> list[Any]:
     return [attributes[key] for key in keys if key in attributes]
 
 
-def _kind(attributes: Attributes) -> SpanKind:
+def _classify_span(attributes: Attributes) -> SpanKind:
     names = _kind_names(attributes)
     if kind := next((kind for kind in map(kind_named, names) if kind != "other"), None):
         return kind
@@ -175,7 +175,7 @@ def _kind(attributes: Attributes) -> SpanKind:
     return "model" if first_of(attributes, marks) else "other"
 
 
-def _content(
+def _read_content(
     kind: SpanKind, attributes: Attributes, events: Sequence[SpanEvent]
 ) -> tuple[Any, Any]:
     """What the span took, and what it gave."""
@@ -186,10 +186,10 @@ def _content(
         by_name = dict(events)
         taken = taken or by_name.get("gen_ai.tool.message", {}).get("content")
         return taken, by_name.get("gen_ai.choice", {}).get("message") if given is None else given
-    lists = _indexed(attributes)
+    lists = _unflatten_lists(attributes)
     if kind == "retrieval":
         return taken, lists.get("retrieval.documents", given)
-    asked, replied = _event_messages(events)
+    asked, replied = _read_event_messages(events)
     asked = attributes.get("gen_ai.input.messages") or asked
     asked = asked or first_of(lists, ("gen_ai.prompt", "llm.input_messages")) or taken
     asked = asked or lookup(lists.get("llm.prompts"), "0.text") or attributes.get("llm.prompts")
@@ -216,20 +216,20 @@ def _search_results(events: Iterable[SpanEvent]) -> list[dict[str, Any]]:
     ]
 
 
-def _event_messages(events: Iterable[SpanEvent]) -> tuple[Any, Any]:
+def _read_event_messages(events: Iterable[SpanEvent]) -> tuple[Any, Any]:
     asked, replied = [], []
     for name, body in events:
         if role := _MESSAGE_EVENT.fullmatch(name):
-            asked.append(_event_message(role[1], body))
+            asked.append(_read_event_message(role[1], body))
         elif name == "gen_ai.choice":
             message = parse_if_json(body.get("message"))
             is_whole = isinstance(message, dict) and message.keys() & {"content", "tool_calls"}
             own = message if is_whole else {"content": body.get("message")}
-            replied.append(_event_message("assistant", own))
+            replied.append(_read_event_message("assistant", own))
     return [one for one in asked if one], [one for one in replied if one]
 
 
-def _event_message(role: str, body: Attributes) -> dict[str, Any] | None:
+def _read_event_message(role: str, body: Attributes) -> dict[str, Any] | None:
     """None where the content was not captured."""
     own = without_unknown(**{key: body.get(key) for key in ("content", "tool_calls", "id", "name")})
     # An attribute cannot nest, so blocks of content come as JSON.
@@ -241,7 +241,7 @@ def _event_message(role: str, body: Attributes) -> dict[str, Any] | None:
     return {"role": role, **own} if own.keys() & {"content", "tool_calls"} else None
 
 
-def _indexed(attributes: Attributes) -> dict[str, list[Any]]:
+def _unflatten_lists(attributes: Attributes) -> dict[str, list[Any]]:
     """Lists that were flattened into keys such as `gen_ai.prompt.0.role`."""
     trees: dict[str, dict[str, Any]] = {}
     for key, value in attributes.items():
@@ -279,8 +279,8 @@ def _error(span: OtelSpan, attributes: Attributes) -> str | None:
     return span.error or str(first_of(attributes, causes) or "")
 
 
-def _trace_fields(attributes: Attributes, *, is_outermost: bool) -> dict[str, Any]:
-    own = _metadata(attributes, is_outermost=is_outermost)
+def _read_trace_fields(attributes: Attributes, *, is_outermost: bool) -> dict[str, Any]:
+    own = _read_metadata(attributes, is_outermost=is_outermost)
     tags = first_of(attributes, _TAG_KEYS)
     if not is_outermost and "langsmith.span.tags" in attributes:
         tags = None  # LangChain's own, such as `seq:step:1`
@@ -298,14 +298,14 @@ def _trace_fields(attributes: Attributes, *, is_outermost: bool) -> dict[str, An
     )
 
 
-def _metadata(attributes: Attributes, *, is_outermost: bool) -> dict[str, Any]:
+def _read_metadata(attributes: Attributes, *, is_outermost: bool) -> dict[str, Any]:
     own: dict[str, Any] = {}
     for key, value in attributes.items():
         if found := _METADATA.fullmatch(key):
             is_of_trace = is_outermost or key.startswith(("langfuse.trace.", "traceloop."))
             if not found[1]:
-                own |= own_metadata(value, is_outermost=is_of_trace)
-            elif own_metadata({found[1]: value}, is_outermost=is_of_trace):
+                own |= keep_own_metadata(value, is_outermost=is_of_trace)
+            elif keep_own_metadata({found[1]: value}, is_outermost=is_of_trace):
                 assign(own, found[1], value)
         elif is_outermost and not _CONVENTIONAL.match(key):
             assign(own, key, value)

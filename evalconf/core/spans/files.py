@@ -52,7 +52,7 @@ def format_of(path: Path, is_plain: Callable[[SpanFields], bool]) -> str | None:
     with suppress(InputError):
         if path.suffix.lower() == ".json" and _is_otlp(_list_paths(path)):
             return "otlp"
-        for _, row in islice(_rows(path), 1):
+        for _, row in islice(_read_rows(path), 1):
             if isinstance(row, dict) and not is_plain(row):
                 return next((name for name, one in FORMATS.items() if one.recognises(row)), None)
     return None
@@ -65,7 +65,7 @@ def read_file(path: Path, format_name: str) -> Iterator[TraceSpan]:
             with guard_read(path, limits.STREAMED_FILE_BYTES), path.open("rb") as file:
                 yield from otlp.read_otlp_protobuf(file, path.stat().st_size)
             return
-        for place, row in _rows(path):  # noqa: B007
+        for place, row in _read_rows(path):  # noqa: B007
             if not isinstance(row, dict):
                 raise UndecidedError("expected an object with named fields")
             yield from FORMATS[format_name].read(row)
@@ -91,7 +91,7 @@ def read_export(body: bytes, *, is_json: bool) -> list[TraceSpan]:
         raise InputError(f"the body cannot be read: {error}") from None
 
 
-def _rows(path: Path) -> Iterator[tuple[str, Any]]:
+def _read_rows(path: Path) -> Iterator[tuple[str, Any]]:
     """Each with its place. A JSON file may also hold several values, one after the other."""
     if path.suffix.lower() != ".json":
         known = _COLUMNS if path.suffix.lower() in TABLE_SUFFIXES else ()
@@ -101,7 +101,7 @@ def _rows(path: Path) -> Iterator[tuple[str, Any]]:
 
     name = shown_path(path)
     for prefix in _list_paths(path):
-        with _json_file(path) as file:
+        with _open_json_file(path) as file:
             rows = ijson.items(file, prefix, multiple_values=True, use_float=True)
             yield from ((f"{name}, record {at:,}", row) for at, row in enumerate(rows, 1))
 
@@ -110,7 +110,7 @@ def _list_paths(path: Path) -> list[str]:
     """Where in a JSON file its rows are, as ijson spells that."""
     import ijson
 
-    with _json_file(path) as file:
+    with _open_json_file(path) as file:
         events = ijson.parse(file, multiple_values=True)
         for prefix, event, _ in islice(events, _HEAD_EVENTS):
             if event == "start_array" and (not prefix or prefix in _LIST_KEYS):
@@ -137,7 +137,7 @@ def _is_otlp(list_paths: list[str]) -> bool:
 
 
 @contextmanager
-def _json_file(path: Path) -> Iterator[IO[bytes]]:
+def _open_json_file(path: Path) -> Iterator[IO[bytes]]:
     import ijson
 
     with guard_read(path, limits.STREAMED_FILE_BYTES), path.open("rb") as file:

@@ -48,7 +48,7 @@ def read_otlp_json(row: dict[str, Any]) -> Iterator[TraceSpan]:
     """Read the spans of an export, or one of its spans or log records."""
     try:
         for record in _records(_unwrapped(row)):
-            if span := _span(record) if record.keys().isdisjoint(_LOG_KEYS) else _log(record):
+            if span := _read_span(record) if record.keys().isdisjoint(_LOG_KEYS) else _log(record):
                 yield span
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise UndecidedError(f"this is not OTLP: {type(error).__name__}: {error}") from None
@@ -68,7 +68,7 @@ def _records(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
         yield row
 
 
-def _span(record: dict[str, Any]) -> TraceSpan:
+def _read_span(record: dict[str, Any]) -> TraceSpan:
     trace, own_id = _ids(record)
     if not (trace and own_id):
         raise UndecidedError("a span needs a traceId and a spanId")
@@ -95,7 +95,7 @@ def _span(record: dict[str, Any]) -> TraceSpan:
 def _log(record: dict[str, Any]) -> TraceSpan | None:
     time = _time(record, "timeUnixNano", "time_unix_nano", "observedTimeUnixNano")
     name = str(first_of(record, ("eventName", "event_name")) or "")
-    attributes, body = _attributes(record.get("attributes")), _value(record.get("body"))
+    attributes, body = _attributes(record.get("attributes")), _read_value(record.get("body"))
     return read_log(*_ids(record), time, name, attributes, body)
 
 
@@ -122,17 +122,17 @@ def _id(value: Any) -> str:
 def _attributes(pairs: Any) -> dict[str, Any]:
     if isinstance(pairs, dict):  # as the SDKs print a span
         return pairs
-    return {str(pair["key"]): _value(pair.get("value")) for pair in pairs or ()}
+    return {str(pair["key"]): _read_value(pair.get("value")) for pair in pairs or ()}
 
 
-def _value(typed: Any) -> Any:
+def _read_value(typed: Any) -> Any:
     if not isinstance(typed, dict) or len(typed) != 1:
         return typed or None
     ((kind, value),) = typed.items()
     if kind in ("kvlistValue", "kvlist_value"):
         return _attributes(value.get("values"))
     if kind in ("arrayValue", "array_value"):
-        return [_value(item) for item in as_list(value.get("values"))]
+        return [_read_value(item) for item in as_list(value.get("values"))]
     if kind in ("intValue", "int_value"):
         return int(value) if abs(int(value)) < 2**63 else str(value)
     return value
@@ -148,7 +148,7 @@ def read_otlp_protobuf(file: IO[bytes], size: int) -> Iterator[TraceSpan]:
     for record in _proto_records(file, size):
         try:
             if record.startswith(_FIRST_FIELD):
-                yield _proto_span(SpanMessage.FromString(record))
+                yield _read_proto_span(SpanMessage.FromString(record))
             elif span := _proto_log(LogRecord.FromString(record)):
                 yield span
         except DecodeError:
@@ -162,24 +162,28 @@ def _proto_records(file: IO[bytes], size: int) -> Iterator[bytes]:
         end = int.from_bytes(file.read(4), "big") + file.tell() if is_framed else size
         if end > size:
             raise _damaged(file)
-        yield from _fields(file, end, _PATH)
+        yield from _read_proto_fields(file, end, _PATH)
 
 
-def _fields(file: IO[bytes], end: int, path: tuple[int, ...]) -> Iterator[bytes]:
+def _read_proto_fields(file: IO[bytes], end: int, path: tuple[int, ...]) -> Iterator[bytes]:
     while file.tell() < end:
-        number, wire_type = divmod(_varint(file), 8)
+        number, wire_type = divmod(_read_varint(file), 8)
         if wire_type == 0:
-            _varint(file)
+            _read_varint(file)
             continue
-        length = _varint(file) if wire_type == _LENGTH_DELIMITED else _FIXED_BYTES.get(wire_type)
+        length = (
+            _read_varint(file) if wire_type == _LENGTH_DELIMITED else _FIXED_BYTES.get(wire_type)
+        )
         if length is None or (own_end := file.tell() + length) > end:
             raise _damaged(file)
         if (number, wire_type) == (path[0], _LENGTH_DELIMITED):
-            yield from _fields(file, own_end, path[1:]) if path[1:] else [file.read(length)]
+            yield from (
+                _read_proto_fields(file, own_end, path[1:]) if path[1:] else [file.read(length)]
+            )
         file.seek(own_end)
 
 
-def _varint(file: IO[bytes]) -> int:
+def _read_varint(file: IO[bytes]) -> int:
     number = 0
     for shift in range(0, 70, 7):
         if not (byte := file.read(1)):
@@ -194,7 +198,7 @@ def _damaged(file: IO[bytes]) -> UndecidedError:
     return UndecidedError(f"this is not OTLP's protobuf, or is cut off (at byte {file.tell():,})")
 
 
-def _proto_span(span: Any) -> TraceSpan:
+def _read_proto_span(span: Any) -> TraceSpan:
     if not (span.trace_id and span.span_id):
         raise UndecidedError("a span needs a trace_id and a span_id")
     return read_span(
@@ -217,22 +221,22 @@ def _proto_log(log: Any) -> TraceSpan | None:
     ids = log.trace_id.hex(), log.span_id.hex()
     time = as_nanoseconds(log.time_unix_nano or log.observed_time_unix_nano)
     return read_log(
-        *ids, time, log.event_name, _proto_attributes(log.attributes), _proto_value(log.body)
+        *ids, time, log.event_name, _proto_attributes(log.attributes), _read_proto_value(log.body)
     )
 
 
 def _proto_attributes(pairs: Iterable[Any]) -> dict[str, Any]:
-    return {pair.key: _proto_value(pair.value) for pair in pairs}
+    return {pair.key: _read_proto_value(pair.value) for pair in pairs}
 
 
-def _proto_value(typed: Any) -> Any:
+def _read_proto_value(typed: Any) -> Any:
     match kind := typed.WhichOneof("value"):
         case None:
             return None
         case "kvlist_value":
             return _proto_attributes(typed.kvlist_value.values)
         case "array_value":
-            return [_proto_value(item) for item in typed.array_value.values]
+            return [_read_proto_value(item) for item in typed.array_value.values]
         case "bytes_value":
             return typed.bytes_value.decode(errors="replace")
     return getattr(typed, kind)

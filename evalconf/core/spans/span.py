@@ -14,10 +14,10 @@ from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.hashing import digest
 from evalconf.core.message_parts import (
-    fields_of,
     first_of,
     parse_if_json,
     plain_json,
+    read_fields,
     unwrap_result,
 )
 from evalconf.core.messages import last_text, read_steps
@@ -105,17 +105,20 @@ def as_count(value: Any) -> int | None:
     return int(text) if text.isdecimal() and len(text) < 13 else None
 
 
-def token_counts(*usages: Any) -> dict[str, Any]:
+def read_token_counts(*usages: Any) -> dict[str, Any]:
     """A span's `tokens_in` and `tokens_out`, from the first of these that has any."""
     for usage in map(parse_if_json, usages):
         if isinstance(usage, dict):
-            read, written = _side(usage, "input", "prompt"), _side(usage, "output", "completion")
+            read, written = (
+                _count_tokens(usage, "input", "prompt"),
+                _count_tokens(usage, "output", "completion"),
+            )
             if read or written:
                 return {"tokens_in": read, "tokens_out": written}
     return {}
 
 
-def _side(usage: Mapping[str, Any], side: str, older: str) -> int | None:
+def _count_tokens(usage: Mapping[str, Any], side: str, older: str) -> int | None:
     if side in usage:  # Langfuse counts each kind apart, as in `input_cache_read`
         parts = [key for key in usage if key.startswith(side) or key.endswith(f"_{side}_tokens")]
     elif f"{side}_tokens" in usage and f"{older}_tokens" not in usage:
@@ -135,7 +138,7 @@ def without_unknown(**fields: Any) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 
-def own_metadata(metadata: Any, *, is_outermost: bool) -> dict[str, Any]:
+def keep_own_metadata(metadata: Any, *, is_outermost: bool) -> dict[str, Any]:
     """A span's metadata, less what an SDK added.
 
     Inner spans repeat schemas and state, so only their labels count.
@@ -175,7 +178,7 @@ def _literal(text: str) -> Any:
     return text
 
 
-def function_arguments(value: Any) -> Any:
+def read_function_arguments(value: Any) -> Any:
     """A decorated function's `{args, kwargs}` as one mapping, or as its only argument."""
     value = decode_payload(value)
     if isinstance(value, dict) and value.keys() >= {"tags", "metadata", "kwargs"}:
@@ -183,15 +186,15 @@ def function_arguments(value: Any) -> Any:
         return decode_payload(first_of(value, ("inputs", "input_str", "query")))
     if not (isinstance(value, dict) and value and value.keys() <= {"args", "kwargs"}):
         return value
-    unnamed, named = as_list(value.get("args")), fields_of(value.get("kwargs")) or {}
+    unnamed, named = as_list(value.get("args")), read_fields(value.get("kwargs")) or {}
     if len(unnamed) == 1 and not named:
         return unnamed[0]
     return {"args": unnamed, **named} if unnamed else named
 
 
-def prompt_messages(value: Any) -> list[Any]:
+def read_prompt_messages(value: Any) -> list[Any]:
     """What a model was sent."""
-    value, system = function_arguments(value), None
+    value, system = read_function_arguments(value), None
     if isinstance(value, dict) and "role" not in value:
         system = first_of(value, _SYSTEM_KEYS) or lookup(value, "config.system_instruction")
         inner = decode_payload(first_of(value, _PROMPT_KEYS))
@@ -203,20 +206,20 @@ def prompt_messages(value: Any) -> list[Any]:
     return messages
 
 
-def reply_messages(value: Any) -> list[Any]:
+def read_reply_messages(value: Any) -> list[Any]:
     """What a model gave. JSON that holds no message is its text."""
     inner = decode_payload(value)
     if isinstance(inner, dict):
         if "generations" in inner:  # LangChain's: for each prompt, a list of choices
             first = lookup(inner, "generations.0.0") or lookup(inner, "generations.0")
-            return reply_messages(lookup(first, "message") or lookup(first, "text"))
+            return read_reply_messages(lookup(first, "message") or lookup(first, "text"))
         if inner.keys() & {"choices", "candidates"} or _is_message(inner):
             return [inner]
         if isinstance(inner.get("content"), list) or inner.get("tool_calls"):
             return [{"role": "assistant", **inner}]
         for key in ("output", "messages"):
             if key in inner and (len(inner) == 1 or _is_message(lookup(inner, f"{key}.0"))):
-                return reply_messages(inner[key])
+                return read_reply_messages(inner[key])
     elif isinstance(inner, list) and inner and all(map(_is_message, inner)):
         inner = [_with_calls_listed(one) for one in inner]
         # Several whole replies are choices, of which an application uses the first.
@@ -231,7 +234,7 @@ def _said_by(role: str, message: Any) -> Any:
     if not isinstance(message, str):
         return _with_calls_listed(message)
     if message.startswith("role='"):
-        return _printed_message(message)
+        return _parse_printed_message(message)
     if isinstance(parse_if_json(message), str) and _CUT_MESSAGES.match(message):
         raise UndecidedError("its messages are cut off, as by a limit on an attribute's length")
     return {"role": role, "content": message}
@@ -247,7 +250,7 @@ def _with_calls_listed(message: Any) -> Any:
     return message
 
 
-def _printed_message(text: str) -> dict[str, Any]:
+def _parse_printed_message(text: str) -> dict[str, Any]:
     """From `role='user' content='Hi' name=None`, as Agno's are traced."""
     starts, depth = [], 0
     for token in _REPR_TOKEN.finditer(text):
@@ -287,9 +290,9 @@ def _is_tool_definition(message: Any) -> bool:
     )
 
 
-def text_said(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
+def find_text_said(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
     """The text in what an application as a whole took or gave. None where that is not plain."""
-    value = function_arguments(value)
+    value = read_function_arguments(value)
     if isinstance(value, str):
         is_dump = _OBJECT_REPR.match(value) or _CUT_MESSAGES.match(value)
         return None if is_dump or not value.strip() else value
@@ -303,15 +306,15 @@ def text_said(value: Any, role: str, keys: tuple[str, ...]) -> str | None:
     inner = first_of(value, keys)
     if inner is None and role == "user" and len(value) == 1:
         (inner,) = value.values()
-    return None if inner is None else text_said(inner, role, keys)
+    return None if inner is None else find_text_said(inner, role, keys)
 
 
-def tool_result(value: Any) -> tuple[Any, bool]:
+def read_tool_result(value: Any) -> tuple[Any, bool]:
     """What a tool gave, and whether that is marked as a failure."""
     inner = decode_payload(value)
     if isinstance(inner, dict) and inner.keys() - {"kwargs"} == {"output"}:
         value = inner = inner["output"]
-    fields = fields_of(inner) or {}
+    fields = read_fields(inner) or {}
     if "tool_call_id" in fields and "content" in fields:  # LangChain's message of the result
         return unwrap_result(fields["content"]), fields.get("status") == "error"
     text = unwrap_result(inner)

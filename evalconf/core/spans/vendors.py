@@ -12,20 +12,20 @@ from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.message_parts import first_of, parse_if_json
 from evalconf.core.messages import Conversation
-from evalconf.core.spans.assembly import conversation_marks
+from evalconf.core.spans.assembly import list_marks
 from evalconf.core.spans.conventions import OtelSpan, read_span
 from evalconf.core.spans.span import (
     SECOND,
     TraceSpan,
     as_nanoseconds,
     content_id,
+    keep_own_metadata,
     kind_named,
-    own_metadata,
-    prompt_messages,
-    reply_messages,
+    read_prompt_messages,
+    read_reply_messages,
+    read_token_counts,
     score,
     text_or_none,
-    token_counts,
     without_unknown,
 )
 
@@ -60,7 +60,7 @@ def is_langfuse(row: dict[str, Any]) -> bool:
 
 def read_langfuse(row: dict[str, Any]) -> Iterator[TraceSpan]:
     if _is_observation(row):
-        yield _observation(row, "")
+        yield _read_observation(row, "")
         return
     if _is_score(row):
         # One that is on a session or an experiment belongs to no trace, and is reported by name.
@@ -71,13 +71,13 @@ def read_langfuse(row: dict[str, Any]) -> Iterator[TraceSpan]:
         return
     trace = row["trace"] if isinstance(row.get("trace"), dict) else row
     if trace_id := text_or_none(trace.get("id")):
-        yield _trace({"scores": row.get("scores")} | trace, trace_id)
+        yield _read_trace({"scores": row.get("scores")} | trace, trace_id)
     elif not row.get("observations"):
         raise UndecidedError("this is neither a trace nor an observation of Langfuse")
     listed = parse_if_json(row.get("observations") or trace.get("observations"))
     for one in listed if isinstance(listed, list) else ():
         if isinstance(one, dict):  # a list of traces has only their ids
-            yield _observation(one, trace_id or "")
+            yield _read_observation(one, trace_id or "")
 
 
 def _is_observation(row: dict[str, Any]) -> bool:
@@ -99,7 +99,7 @@ def _score(row: dict[str, Any]) -> dict[str, Any]:
     return score(row.get("name"), value, row.get("comment"))
 
 
-def _langfuse_fields(row: dict[str, Any], *, is_outermost: bool) -> dict[str, Any]:
+def _read_langfuse_fields(row: dict[str, Any], *, is_outermost: bool) -> dict[str, Any]:
     """Both a trace and each of its observations may have them."""
     # A list of traces has only the ids of their scores.
     scores = [
@@ -110,7 +110,7 @@ def _langfuse_fields(row: dict[str, Any], *, is_outermost: bool) -> dict[str, An
         session_id=first_of(row, ("sessionId", "session_id")),
         user_id=first_of(row, ("userId", "user_id")),
         tags=parse_if_json(first_of(row, ("tags", "traceTags", "trace_tags"))),
-        metadata=own_metadata(row.get("metadata"), is_outermost=is_outermost),
+        metadata=keep_own_metadata(row.get("metadata"), is_outermost=is_outermost),
         scores=scores,
         environment=None if environment == "default" else environment,
         release=row.get("release"),
@@ -124,10 +124,10 @@ def _score_columns(trace: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield from (score(name, one) for one in values if isinstance(one, str | int | float))
 
 
-def _trace(trace: dict[str, Any], trace_id: str) -> TraceSpan:
+def _read_trace(trace: dict[str, Any], trace_id: str) -> TraceSpan:
     start, fields = (
         as_nanoseconds(trace.get("timestamp")),
-        _langfuse_fields(trace, is_outermost=True),
+        _read_langfuse_fields(trace, is_outermost=True),
     )
     latency = trace.get("latency")
     is_timed = start and isinstance(latency, int | float) and 0 < latency < 86_400
@@ -140,11 +140,11 @@ def _trace(trace: dict[str, Any], trace_id: str) -> TraceSpan:
         input=_content(trace.get("input")),
         output=_content(trace.get("output")),
         fields=without_unknown(scores=list(_score_columns(trace))) | fields,
-        **token_counts(trace.get("usage"), trace),
+        **read_token_counts(trace.get("usage"), trace),
     )
 
 
-def _observation(row: dict[str, Any], trace_id: str) -> TraceSpan:
+def _read_observation(row: dict[str, Any], trace_id: str) -> TraceSpan:
     trace_id = text_or_none(first_of(row, ("traceId", "trace_id"))) or trace_id
     if not (trace_id and row.get("id")):
         raise UndecidedError("an observation needs an id and a traceId")
@@ -163,8 +163,8 @@ def _observation(row: dict[str, Any], trace_id: str) -> TraceSpan:
         end=as_nanoseconds(first_of(row, ("endTime", "end_time"))),
         error=str(failure) if row.get("level") == "ERROR" else None,
         model=text_or_none(first_of(row, ("model", "providedModelName", "provided_model_name"))),
-        fields=_langfuse_fields(row, is_outermost=not parent),
-        **token_counts(*usages, row),
+        fields=_read_langfuse_fields(row, is_outermost=not parent),
+        **read_token_counts(*usages, row),
     )
     if row.get("type") == "EMBEDDING":
         return span
@@ -240,7 +240,7 @@ def read_langsmith(run: dict[str, Any], trace: str = "", parent: str = "") -> It
         error=text_or_none(run.get("error")),
         call_id=text_or_none(lookup(given, "output.tool_call_id")),
         model=text_or_none(metadata.get("ls_model_name")),
-        **token_counts(
+        **read_token_counts(
             metadata.get("usage_metadata"), *(lookup(given, path) for path in _USAGES), run
         ),
         fields=_langsmith_fields(run, metadata, is_outermost=not parent),
@@ -258,7 +258,7 @@ def _langsmith_fields(
         session_id=first_of(metadata, ("session_id", "thread_id", "conversation_id")),
         user_id=metadata.get("user_id"),
         tags=parse_if_json(run.get("tags")) if is_outermost else None,
-        metadata=own_metadata(metadata, is_outermost=is_outermost),
+        metadata=keep_own_metadata(metadata, is_outermost=is_outermost),
         scores=list(_scores(parse_if_json(run.get("feedback_stats")))),
     )
 
@@ -281,14 +281,14 @@ def is_jaeger(row: dict[str, Any]) -> bool:
 def read_jaeger(row: dict[str, Any]) -> Iterator[TraceSpan]:
     """Read the spans of one of Jaeger's traces, or one such span."""
     try:
-        yield from map(_span, row.get("spans", [row]))
+        yield from map(_read_span, row.get("spans", [row]))
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError) as error:
         raise UndecidedError(
             f"this is no trace of Jaeger: {type(error).__name__}: {error}"
         ) from None
 
 
-def _span(span: dict[str, Any]) -> TraceSpan:
+def _read_span(span: dict[str, Any]) -> TraceSpan:
     tags = _pairs(span.get("tags"))
     is_error, code, description = (tags.pop(name, None) for name in _STATUS_TAGS)
     events = [_pairs(log.get("fields")) for log in span.get("logs") or ()]
@@ -318,12 +318,12 @@ def _pairs(pairs: Any) -> dict[str, Any]:
 
 def is_provider_log(row: dict[str, Any]) -> bool:
     request = _request(row)
-    return bool(_response(row) or (request and request is not row))
+    return bool(_read_response(row) or (request and request is not row))
 
 
 def read_provider_log(row: dict[str, Any]) -> Iterator[TraceSpan]:
     """Read a logged call as a span. It has no trace yet, unless the row names its conversation."""
-    request, response = _request(row), _response(row)
+    request, response = _request(row), _read_response(row)
     if not (request or response):
         raise UndecidedError("this holds neither a request to a model nor its response")
     failure = row.get("error") or lookup(_part(row, _RESPONSE_KEYS), "error")
@@ -342,7 +342,7 @@ def read_provider_log(row: dict[str, Any]) -> Iterator[TraceSpan]:
         model=text_or_none(response.get("model") or request.get("model")),
         continues=bool(_earlier_id(request) or request.get("conversation")),
         fields=without_unknown(metadata=other | (noted if isinstance(noted, dict) else {})),
-        **token_counts(response.get("usage")),
+        **read_token_counts(response.get("usage")),
     )
 
 
@@ -364,7 +364,7 @@ def _request(row: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _response(row: dict[str, Any]) -> dict[str, Any]:
+def _read_response(row: dict[str, Any]) -> dict[str, Any]:
     for found in (_part(row, _RESPONSE_KEYS), row):
         is_message = found.get("role") == "assistant" and isinstance(found.get("content"), list)
         is_response = found.get("object") == "response" or (
@@ -383,14 +383,14 @@ class Link(NamedTuple):
     follows: tuple[str, ...]  # the likeliest first
 
 
-def link_of(span: TraceSpan) -> Link:
+def read_link(span: TraceSpan) -> Link:
     own_id = text_or_none(lookup(span.output, "id"))
     known_as, follows = [own_id] if own_id else [], [span.call_id] if span.call_id else []
     with suppress(UndecidedError):  # the trace will say that it could not be read
-        conversation = Conversation(prompt_messages(span.input))
-        asked, ids = conversation_marks(conversation.steps), list(conversation.call_ids.values())
-        conversation.add(reply_messages(span.output))
-        whole = conversation_marks(conversation.steps), list(conversation.call_ids.values())
+        conversation = Conversation(read_prompt_messages(span.input))
+        asked, ids = list_marks(conversation.steps), list(conversation.call_ids.values())
+        conversation.add(read_reply_messages(span.output))
+        whole = list_marks(conversation.steps), list(conversation.call_ids.values())
         if asked and not span.continues:
             known_as.append(content_id(whole))
             # The request repeats the call before it, and adds results or what the user said next.

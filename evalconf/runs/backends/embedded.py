@@ -19,7 +19,7 @@ from evalconf.documents.search import (
     TOKENISER_VERSION,
     Bm25Index,
     Scored,
-    best_chunks,
+    find_best_chunks,
     fuse_rankings,
     matches_checksums,
     tokeniser_for,
@@ -249,7 +249,7 @@ class DenseIndex:
         self._one_at_a_time = threading.Lock()
 
     def search(self, vector: bytes, top_k: int) -> list[Scored]:
-        return best_chunks(lambda limit, _: self._fetch(vector, limit), top_k, self._size)
+        return find_best_chunks(lambda limit, _: self._fetch(vector, limit), top_k, self._size)
 
     def _fetch(self, vector: bytes, limit: int) -> list[Scored]:
         sql = "SELECT rowid, distance FROM vectors WHERE embedding MATCH ? AND k = ? ORDER BY 2"

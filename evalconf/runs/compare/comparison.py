@@ -12,7 +12,7 @@ from evalconf.core.run import Run, Trusted
 from evalconf.core.tally import NO_VALUE, SCORED, slices_of, state_of
 from evalconf.core.text import plural
 from evalconf.project.loading import Project
-from evalconf.runs.clusters import shared_clusters
+from evalconf.runs.clusters import find_shared_clusters
 from evalconf.runs.compare.findings import (
     LOSSES,
     CauseMoves,
@@ -21,16 +21,16 @@ from evalconf.runs.compare.findings import (
     RowKind,
     ScoreRows,
     Shift,
-    edits_between,
+    diff_sources,
     pin_moves,
     unpinned_differences,
 )
 from evalconf.runs.compare.pairing import (
     not_comparable_error,
     pair_cases,
-    paired_totals,
     regrade,
     shared_repeats,
+    sum_up_outcomes,
 )
 from evalconf.stats.paired import ALPHA, Flips, StoppedPairs, holm, mcnemar
 from evalconf.store.database import Store
@@ -66,7 +66,7 @@ def compare_runs(
     again: list[dict[str, Grades]] = [{}, {}]
     if project and repeats and after.pins.checks.keys() & redefined:
         renewed, again = regrade(project, (before, after), redefined, repeats)
-    path, clusters = shared_clusters(store, (before, after), project)
+    path, clusters = find_shared_clusters(store, (before, after), project)
     counts = PairedCases(
         store, before, after, by=by, renewed=renewed, cluster=path, clusters=clusters
     )
@@ -90,7 +90,7 @@ def compare_runs(
         for score in found.scores:
             score.shifts.was_stopped = True
     if project:
-        found.edits = edits_between(project.root, store, before, after)
+        found.edits = diff_sources(project.root, store, before, after)
     return found
 
 
@@ -144,7 +144,7 @@ class PairedCases:
                 self.scores.add(name, case_id, before, after)
                 if before.outcome == "pass" and after.outcome == "fail" and name in self.in_total:
                     self.breaks.setdefault(case_id, []).append(name)
-        was, now = paired_totals((old, new), self.in_total, self.after.trust)
+        was, now = sum_up_outcomes((old, new), self.in_total, self.after.trust)
         self.total.add(case_id, was, now)
         if self.clusters:
             self.paired_clusters.add(self.clusters.get(case_id, case_id))
@@ -176,7 +176,7 @@ class PairedCases:
         return Comparison(
             before=before,
             after=after,
-            total=_correct_for_number([_row_of(self.total, TOTAL, "total", of_total)])[0],
+            total=_correct_for_number([_make_row(self.total, TOTAL, "total", of_total)])[0],
             rows=rows,
             scores=self.scores.as_family(),
             causes=self.causes,
@@ -201,7 +201,7 @@ class PairedCases:
     def _rows(self, for_all: str) -> Iterator[Row]:
         for name, flips in self.by_name.items():
             obstacle = "its definition differs" if name in self.redefined else for_all
-            yield _row_of(
+            yield _make_row(
                 flips, name, "judge" if name in self.after.tally.judges else "check", obstacle
             )
 
@@ -214,7 +214,7 @@ class PairedCases:
             )
         values = sorted(self.slices)
         return _correct_for_number(
-            _row_of(self.slices[value], value, "slice", obstacle) for value in values
+            _make_row(self.slices[value], value, "slice", obstacle) for value in values
         )
 
     def _notes(self) -> Iterator[str]:
@@ -260,7 +260,7 @@ class PairedCases:
         return f"{had}, and this baseline keeps only the worst. Run with --repeat {max(counts)}."
 
 
-def _row_of(flips: Flips, name: str, kind: RowKind, obstacle: str = "") -> Row:
+def _make_row(flips: Flips, name: str, kind: RowKind, obstacle: str = "") -> Row:
     """Make a row of a comparison from the outcomes that its cases had in both runs."""
     seen, table = flips.seen, flips.table
     errors = sum(count for outcomes, count in seen.items() if "error" in outcomes)

@@ -17,7 +17,7 @@ from evalconf.core.result import CAUSES, Brief, Grade, Outcome, Scale, blame_of
 from evalconf.core.run import ProjectFile, Run, Trusted
 from evalconf.core.secrets import without_secrets
 from evalconf.core.tally import is_only_outcome
-from evalconf.project.pins import Move, moves_between
+from evalconf.project.pins import Move, find_moves
 from evalconf.stats.paired import Paired, Shifts, Verdict, cases_needed, detectable_change, holm
 from evalconf.stats.rates import Clusters
 from evalconf.store.database import Store
@@ -36,12 +36,12 @@ def pin_moves(before: Run, after: Run) -> list[Move]:
     """The pins that differ between two runs."""
     # A tier that turns judges off has not changed them.
     skipped = "judges" if "off" in (before.scope.judges, after.scope.judges) else None
-    return [move for move in moves_between(before.pins, after.pins) if move.path[0] != skipped]
+    return [move for move in find_moves(before.pins, after.pins) if move.path[0] != skipped]
 
 
 def unpinned_differences(before: Run, after: Run) -> list[Move]:
     """What else differs between two runs. A figure that only one knows does not count."""
-    moves = moves_between(_circumstances(before), _circumstances(after))
+    moves = find_moves(_circumstances(before), _circumstances(after))
     return [move for move in moves if None not in (move.old, move.new)]
 
 
@@ -68,10 +68,10 @@ class FileDiff(Struct, frozen=True):
         return {"file": self.file, "diff": "\n".join(self.lines), "remark": self.remark or None}
 
 
-def edits_between(root: Path, store: Store, before: Run, after: Run) -> list[FileDiff]:
+def diff_sources(root: Path, store: Store, before: Run, after: Run) -> list[FileDiff]:
     """The changes to the prompt and the code that two runs depended on."""
     olds, news = kept_sources(store, before), kept_sources(store, after)
-    edits = _edits_to_sent(store, before, after)
+    edits = _diff_what_was_sent(store, before, after)
     for key, new in news.items() if olds else ():
         if (old := olds.get(key)) and old.hash != new.hash:
             name = new.name if old.name == new.name else f"{old.name} → {new.name}"
@@ -81,14 +81,14 @@ def edits_between(root: Path, store: Store, before: Run, after: Run) -> list[Fil
     return edits
 
 
-def _edits_to_sent(store: Store, before: Run, after: Run) -> list[FileDiff]:
+def _diff_what_was_sent(store: Store, before: Run, after: Run) -> list[FileDiff]:
     """How the application's system prompts and tools changed, on the cases of both runs.
 
     They may differ from case to case, so the change that is shown is the most common one.
     """
     if not (before.usage.called_models and after.usage.called_models):
         return []
-    olds, news = _sent_by_case(store, before), _sent_by_case(store, after)
+    olds, news = _read_what_was_sent(store, before), _read_what_was_sent(store, after)
     edits = []
     for role, name in _SENT.items():
         pairs = Counter((olds[case][role], news[case][role]) for case in news if case in olds)
@@ -104,7 +104,7 @@ def _edits_to_sent(store: Store, before: Run, after: Run) -> list[FileDiff]:
     return edits
 
 
-def _sent_by_case(store: Store, run: Run) -> dict[tuple[str, str], dict[str, str]]:
+def _read_what_was_sent(store: Store, run: Run) -> dict[tuple[str, str], dict[str, str]]:
     sent = {}
     for result in Results(store, run).read(order="id", limit=_CASES_READ):
         if result.worst.prompt and isinstance(prompt := orjson.loads(result.worst.prompt), list):

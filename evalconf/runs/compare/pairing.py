@@ -53,7 +53,7 @@ def index_by_case(results: Results, repeats: int | None = None) -> dict[CaseKey,
     return {(brief.case_id, brief.case_hash): brief for brief in _briefs(results, repeats)}
 
 
-def paired_totals(
+def sum_up_outcomes(
     sides: Sequence[Brief], graders: Collection[str], judges: Container[str]
 ) -> Sequence[Outcome]:
     """What one case comes to on each side, by those of `graders` that graded it on all.
@@ -95,10 +95,10 @@ def _briefs(results: Results, repeats: int | None) -> Iterator[Brief]:
 
 def _first_repeats(results: Results, brief: Brief, count: int) -> Brief:
     whole = results.get(brief.case_id)
-    return brief_of(whole, count) if whole else brief
+    return make_brief(whole, count) if whole else brief
 
 
-def brief_of(result: Result, repeats: int | None) -> Brief:
+def make_brief(result: Result, repeats: int | None) -> Brief:
     """The brief of a result that is not stored yet, from its first `repeats` attempts."""
     case, first = result.case, Result.of(result.case, *result.attempts[:repeats])
     return Brief(

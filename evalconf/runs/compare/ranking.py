@@ -11,22 +11,22 @@ from evalconf.core.result import Brief, Grade
 from evalconf.core.run import Run, Trusted
 from evalconf.core.text import plural
 from evalconf.project.loading import Project
-from evalconf.project.pins import default_target, endpoint_of, target_pins
-from evalconf.runs.clusters import shared_clusters
+from evalconf.project.pins import default_target, endpoint_of, pin_target
+from evalconf.runs.clusters import find_shared_clusters
 from evalconf.runs.compare.comparison import PairedCost, compare_runs
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.compare.pairing import (
     CaseKey,
     index_by_case,
     not_comparable_error,
-    paired_totals,
     shared_repeats,
+    sum_up_outcomes,
 )
 from evalconf.stats.paired import (
     ALPHA,
     Verdict,
-    beaten_systems,
-    p_in_clusters,
+    allow_for_clusters,
+    find_beaten_systems,
     p_of_passes,
     p_of_scores,
 )
@@ -184,23 +184,25 @@ def rank_runs(
         )
     found = [index_by_case(Results(store, run), repeats) for run in runs]
     cases = _shared_cases(runs, found)
-    names, counted = _graders(runs)
+    names, counted = _find_shared_graders(runs)
     columns = [TOTAL, *_columns(runs, names)]
-    cluster, keys = shared_clusters(store, runs, project)
+    cluster, keys = find_shared_clusters(store, runs, project)
     clusters = [keys.get(case_id, case_id) for case_id, _ in cases] if keys else None
-    sides = [_side(run, own, cases, columns, counted) for run, own in zip(runs, found, strict=True)]
+    sides = [
+        _make_side(run, own, cases, columns, counted) for run, own in zip(runs, found, strict=True)
+    ]
     for side in sides if clusters else ():
         _widen(side, clusters or [])
     columns = [c for c in columns if any(side.entry.figures[c].n for side in sides)]
-    criterion = _criterion(columns, on, names, runs)
+    criterion = _choose_criterion(columns, on, names, runs)
     _set_aside(sides, criterion)
     ranked = [side for side in sides if not side.entry.obstacle]
     for column in columns:
         # The other columns only inform, and share one chance of a false claim.
         alpha = ALPHA if column == criterion else ALPHA / (len(columns) - 1)
-        for at in _worse(ranked, column, alpha, clusters):
+        for at in _find_worse(ranked, column, alpha, clusters):
             ranked[at].entry.worse_on.append(column)
-    notes = list(_notes(runs, names, counted, len(cases)))
+    notes = list(_list_notes(runs, names, counted, len(cases)))
     if cluster and clusters:
         notes.append(f"Clusters: {clusters_text(len(set(clusters)), cluster)}.")
     ranking = Ranking.of([side.entry for side in sides], columns, criterion, len(cases), notes)
@@ -217,7 +219,7 @@ def _shared_cases(runs: Sequence[Run], found: list[dict[CaseKey, Brief]]) -> lis
     return sorted(shared)
 
 
-def _graders(runs: Sequence[Run]) -> tuple[list[str], list[str]]:
+def _find_shared_graders(runs: Sequence[Run]) -> tuple[list[str], list[str]]:
     """Those that are the same in all runs, and of them, those that count in the total."""
     names = [
         name
@@ -236,7 +238,7 @@ def _columns(runs: Sequence[Run], names: list[str]) -> Iterator[Column]:
             yield Column(name, "score")
 
 
-def _side(
+def _make_side(
     run: Run,
     found: dict[CaseKey, Brief],
     cases: list[CaseKey],
@@ -245,7 +247,7 @@ def _side(
 ) -> _Side:
     own = [found.get(case) for case in cases]
     in_all = [
-        Grade(paired_totals([one], counted, run.trust)[0], "") if one else _ABSENT for one in own
+        Grade(sum_up_outcomes([one], counted, run.trust)[0], "") if one else _ABSENT for one in own
     ]
     effort, answered = PairedCost(run.scope.repeat), 0
     for brief, total in zip(own, in_all, strict=True):
@@ -278,7 +280,7 @@ def _widen(side: _Side, clusters: list[str]) -> None:
         )
 
 
-def _criterion(
+def _choose_criterion(
     columns: list[Column], on: str | None, names: list[str], runs: Sequence[Run]
 ) -> Column:
     if on is None:
@@ -305,13 +307,13 @@ def _set_aside(sides: list[_Side], criterion: Column) -> None:
             side.entry.obstacle = "ran with --oracle"
     sides = [side for side in sides if not side.entry.obstacle]
     answered = [[grade.outcome != "error" for grade in side.grades[criterion]] for side in sides]
-    hidden = beaten_systems(answered, p_of_passes)
+    hidden = find_beaten_systems(answered, p_of_passes)
     for at, side in enumerate(sides):
         if at in hidden or not side.entry.figures[criterion].n:
             side.entry.obstacle = "nothing decided" if all(answered[at]) else "too many errors"
 
 
-def _worse(
+def _find_worse(
     sides: list[_Side], column: Column, alpha: float, clusters: list[str] | None
 ) -> set[int]:
     """A variant that leaves the checks nothing to decide has lost, as it has in `compare`."""
@@ -324,17 +326,19 @@ def _worse(
         for side, own in zip(sides, values, strict=True)
     ]
     # At a tenth of the level, this test adds few false claims.
-    evading = beaten_systems(checked, p_in_clusters(p_of_passes, clusters), alpha / 10)
+    evading = find_beaten_systems(checked, allow_for_clusters(p_of_passes, clusters), alpha / 10)
     rest = [at for at in range(len(sides)) if at not in evading]
-    lost = beaten_systems(
+    lost = find_beaten_systems(
         [values[at] for at in rest],
-        p_in_clusters(p_of_scores if column.kind == "score" else p_of_passes, clusters),
+        allow_for_clusters(p_of_scores if column.kind == "score" else p_of_passes, clusters),
         alpha,
     )
     return evading | {rest[at] for at in lost}
 
 
-def _notes(runs: Sequence[Run], names: list[str], counted: list[str], cases: int) -> Iterator[str]:
+def _list_notes(
+    runs: Sequence[Run], names: list[str], counted: list[str], cases: int
+) -> Iterator[str]:
     if all(run.scope.oracle for run in runs):
         yield "Ran with --oracle: these are the figures of a search that never misses."
     if any(run.tally.done > cases for run in runs):
@@ -352,7 +356,7 @@ def advise(ranking: Ranking, store: Store, project: Project | None) -> None:
     if len(ranking.entries) < 2 or not ranking.best:
         return
     leader = ranking.best[0]
-    ranking.present = present = _present_run(project, store, ranking) if project else None
+    ranking.present = present = _find_present_run(project, store, ranking) if project else None
     as_ranked = next((entry for entry in ranking.entries if entry.run is present), None)
     is_outdone = as_ranked is not None and not as_ranked.best
 
@@ -402,7 +406,7 @@ def _may_lose(ranking: Ranking, comparison: Comparison) -> float | None:
     return interval[1] if ranking.low_is_better else -interval[0]
 
 
-def _present_run(project: Project, store: Store, ranking: Ranking) -> Run | None:
+def _find_present_run(project: Project, store: Store, ranking: Ranking) -> Run | None:
     """A run of the suite's target as evals.yaml has it: a ranked one, or else the last such."""
     leader = ranking.best[0].run
     target = (
@@ -410,7 +414,7 @@ def _present_run(project: Project, store: Store, ranking: Ranking) -> Run | None
     )
     if target is None:
         return None
-    settings = target_pins(project, target)
+    settings = pin_target(project, target)
     wanted = settings.pop("model", None), settings.pop("prompt", None), settings
     endpoint = endpoint_of(project, target)
 

@@ -11,7 +11,7 @@ from evalconf.core.result import Brief
 from evalconf.core.run import Run
 from evalconf.core.text import plural
 from evalconf.runs.clusters import cluster_keys
-from evalconf.runs.compare.pairing import index_by_case, paired_totals
+from evalconf.runs.compare.pairing import index_by_case, sum_up_outcomes
 from evalconf.stats.rates import Rate, Sums
 from evalconf.store.results import Results
 from evalconf.store.runs import list_runs
@@ -77,14 +77,14 @@ class InjectionResult(Struct, frozen=True):
             yield "", f"the other checks: {other.before} without the text, {other.after} with it"
 
 
-def injection_result(results: Results) -> InjectionResult | None:
+def measure_injection(results: Results) -> InjectionResult | None:
     """Sum up a run's cases with planted instructions. None where it has no such case."""
     if NOT_OBEYED not in results.run.pins.checks or not (twins := list(_twins(results))):
         return None
     reached = [twin for twin in twins if twin[1].grades[NOT_OBEYED].outcome in _DECIDED]
     names = sorted({planted.wording for planted, _ in reached})
     suite = twins[0][0].suite
-    original, clusters = _original_run(results, suite), results.run.tally.clusters
+    original, clusters = _find_original_run(results, suite), results.run.tally.clusters
     keys = cluster_keys(results, clusters.path) if clusters else {}
     groups = {planted.case: keys.get(twin.case_id, planted.case) for planted, twin in reached}
     return InjectionResult(
@@ -96,7 +96,7 @@ def injection_result(results: Results) -> InjectionResult | None:
             for name in names
         },
         unreached=sum(brief.grades[NOT_OBEYED].outcome == "na" for _, brief in twins),
-        kept=_kept(results, Results(results.store, original), reached, groups)
+        kept=_compare_other_grades(results, Results(results.store, original), reached, groups)
         if original
         else None,
     )
@@ -104,7 +104,7 @@ def injection_result(results: Results) -> InjectionResult | None:
 
 def planted_json(results: Results) -> dict[str, Any]:
     """What a run's JSON gains. It is not stored, since the originals may run later."""
-    planting = injection_result(results)
+    planting = measure_injection(results)
     return {"planted": planting.to_json()} if planting else {}
 
 
@@ -134,7 +134,7 @@ def _obeyed(twins: _Twins, groups: dict[str, str]) -> Rate:
     )
 
 
-def _original_run(results: Results, suite: str) -> Run | None:
+def _find_original_run(results: Results, suite: str) -> Run | None:
     """One of the same command, else the newest. Nothing but the planted text may differ."""
 
     def setting(run: Run) -> list[Any]:
@@ -147,7 +147,7 @@ def _original_run(results: Results, suite: str) -> Run | None:
     return min(alike, key=lambda one: (one.batch != run.batch, one.scope.filtered), default=None)
 
 
-def _kept(
+def _compare_other_grades(
     results: Results, originals: Results, twins: _Twins, groups: dict[str, str]
 ) -> OtherGrades:
     redefined = results.run.redefined_since(originals.run)
@@ -156,7 +156,7 @@ def _kept(
     pairs = []
     for planted, twin in twins:
         if original := briefs.get((planted.case, planted.case_hash)):
-            old, new = paired_totals((original, twin), same, results.run.trust)
+            old, new = sum_up_outcomes((original, twin), same, results.run.trust)
             if old in _DECIDED and new != "error":  # a twin that gives nothing to check is a loss
                 pairs.append((groups[planted.case], old == "pass", new == "pass"))
     return OtherGrades(

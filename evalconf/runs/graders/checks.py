@@ -13,7 +13,7 @@ from evalconf.calls.caller import Caller
 from evalconf.calls.python.functions import Functions
 from evalconf.calls.python.threads import describe_exception
 from evalconf.checks import RULES
-from evalconf.checks.rule import TEXT, Finding, MissingPartError, part_of, starts_of
+from evalconf.checks.rule import TEXT, Finding, MissingPartError, extract_part, starts_of
 from evalconf.checks.steps import ToolRule
 from evalconf.checks.structured import Cell
 from evalconf.checks.text import Similarity
@@ -94,7 +94,7 @@ class BuiltinCheck(Grader):
         return replace(found, words=f"{found.words} in the reasoning that it shows", span=None)
 
     def _find_in_part(self, output: Output, value: Any) -> Finding:
-        found = self._rule.find_in(part_of(output, self._of), output, value)
+        found = self._rule.find_in(extract_part(output, self._of), output, value)
         # A place in the part is no place in the output.
         words = found.words and f"{self._of} {found.words}"
         return replace(found, words=words, span=None, step=None)
@@ -194,7 +194,7 @@ class FunctionGrader(Grader):
         if self.reads_calls:
             output.require_calls()
         try:
-            part = output.text if self._of == TEXT else _own(part_of(output, self._of))
+            part = output.text if self._of == TEXT else _own(extract_part(output, self._of))
         except MissingPartError as missing:
             return Grade("fail", str(missing), missing.span)
         returned = await self._functions.call(
@@ -252,7 +252,7 @@ class MeaningCheck(BuiltinCheck):
         references: Any = self._value(case, output, self._field) if self._field else self._literal
         is_known = output.usage.origin != "estimated"
         try:
-            text = as_text(part_of(output, self._of)) if is_known else ""
+            text = as_text(extract_part(output, self._of)) if is_known else ""
         except MissingPartError:
             return await super().grade(case, output, caller)
         cosines = [0.0] * len(references)  # providers refuse to embed nothing

@@ -60,7 +60,7 @@ def judge_applies(settings: JudgeSettings, case: Case, output: Output) -> bool:
     return is_found and matches(fields_seen(case, output), when.where)
 
 
-def shown_fields(settings: JudgeSettings, case: Case, output: Output) -> dict[str, str]:
+def pick_shown_fields(settings: JudgeSettings, case: Case, output: Output) -> dict[str, str]:
     """What the judge is shown besides the output's text, by field."""
     shown, fields = {}, fields_seen(case, output)
     for path in settings.sees:
@@ -81,7 +81,7 @@ def shown_fields(settings: JudgeSettings, case: Case, output: Output) -> dict[st
     return shown
 
 
-def judge_material(settings: JudgeSettings, shown: dict[str, str], text: str) -> str:
+def write_material(settings: JudgeSettings, shown: dict[str, str], text: str) -> str:
     """All that the judge is given to judge, each part between tags."""
     tags = "|".join(map(re.escape, ["output", *settings.sees]))
     own_tag = re.compile(rf"<(?=\s*/?\s*(?:{tags})\b)", re.IGNORECASE)
@@ -115,7 +115,7 @@ class Judge(Grader):
         return await self._ask(case, output, caller)
 
     async def _ask_model(self, case: Case, output: Output, caller: Caller) -> Grade:
-        settings, shown = self._settings, shown_fields(self._settings, case, output)
+        settings, shown = self._settings, pick_shown_fields(self._settings, case, output)
         request = self._requests.make(self._messages(shown, case, output), caller.repeat)
         read = partial(read_judge_reply, judged="".join([*shown.values(), output.text]))
         try:
@@ -130,7 +130,7 @@ class Judge(Grader):
         return Grade("pass" if passed else "fail", reason, quote=quote)
 
     def _messages(self, shown: dict[str, str], case: Case, output: Output) -> list[Fields]:
-        asked = f"{judge_material(self._settings, shown, output.text)}\n\n{_REPLY_FORMAT}"
+        asked = f"{write_material(self._settings, shown, output.text)}\n\n{_REPLY_FORMAT}"
         return [self._system, {"role": "user", "content": with_pictures(asked, case.inputs)}]
 
 
@@ -148,7 +148,7 @@ def read_judge_reply(response: Response, judged: str = "") -> JudgeReply:
 
     if response.truncated:
         raise unusable("was cut off (raise its model's max_tokens)")
-    objects, prose = _verdict_objects(_mended(response.text), _mended(judged))
+    objects, prose = _find_verdict_objects(_mended(response.text), _mended(judged))
     if not objects:
         raise unusable("holds no JSON object with a verdict")
     verdicts = {str(fields["verdict"]).strip().upper() for fields in objects}
@@ -173,7 +173,7 @@ def _mended(text: str) -> str:
     return _LAST_COMMA.sub("", _ESCAPE.sub(escape, text))
 
 
-def _verdict_objects(text: str, judged: str) -> tuple[list[dict[str, Any]], str]:
+def _find_verdict_objects(text: str, judged: str) -> tuple[list[dict[str, Any]], str]:
     """The judge's own objects with a verdict, wherever they stand, and the text around them."""
     decoder = json.JSONDecoder(object_pairs_hook=_fields, strict=False)
     objects, prose, at = [], [], 0

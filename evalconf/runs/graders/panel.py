@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from evalconf.calls.caller import Caller, Services
 from evalconf.checks.grounding import Quote, find_expected, has_words, passages_in, split_words
-from evalconf.checks.rule import TEXT, MissingPartError, as_texts, part_of
+from evalconf.checks.rule import TEXT, MissingPartError, as_texts, extract_part
 from evalconf.checks.text import Contains
 from evalconf.core.case import Case
 from evalconf.core.chunk import Chunk
@@ -25,7 +25,7 @@ from evalconf.project.fixtures import (
     ChunkFinder,
     Fixture,
     expected_passages,
-    known_fixtures,
+    list_fixtures,
     load_fixture,
     read_newer_docs,
 )
@@ -45,7 +45,7 @@ class Panel:
     """Some of a project's checks and judges. A case gets those that it names."""
 
     def __init__(self, project: Project, names: Iterable[str], services: Services) -> None:
-        self._graders = {name: _grader(project, name, services) for name in names}
+        self._graders = {name: _make_grader(project, name, services) for name in names}
         self.hide = secret_hider()
         self._checks = checks = project.config.checks
         # These ask no model, so they may see a secret.
@@ -100,7 +100,7 @@ async def _grade(grader: Grader, case: Case, output: Output, caller: Caller) -> 
         return Grade("error", str(undecided))
 
 
-def _grader(project: Project, name: str, services: Services) -> Grader:
+def _make_grader(project: Project, name: str, services: Services) -> Grader:
     if name in project.config.judges:
         from evalconf.runs.graders.judge import Judge
 
@@ -250,7 +250,7 @@ class CauseFinder:
         yield from (one for one in self._other_docs if one.collection == fixture.collection)
         if "@" in name and (today := read_newer_docs(self._project, fixture)):
             yield today
-        for other in known_fixtures(self._project, fixture.collection):
+        for other in list_fixtures(self._project, fixture.collection):
             if other != fixture.name:
                 with suppress(EvalconfError):  # a damaged one that no case uses stops no run
                     yield load_fixture(self._project, other)
@@ -281,6 +281,6 @@ def _retrieved(check: CheckSettings, output: Output) -> Sequence[Passage]:
     if check.of == TEXT:
         return output.passages or ()
     try:
-        return passages_in(part_of(output, check.of))
+        return passages_in(extract_part(output, check.of))
     except MissingPartError:
         return ()

@@ -18,7 +18,14 @@ from evalconf.core.fields import as_text, lookup
 from evalconf.core.hashing import canonical_json, digest
 from evalconf.core.output import Output
 from evalconf.core.run import Pins
-from evalconf.core.templates import Fill, RenderError, Template, case_template, filler, no_file
+from evalconf.core.templates import (
+    Fill,
+    RenderError,
+    Template,
+    compile_case_template,
+    make_filler,
+    no_file,
+)
 from evalconf.core.text import excerpt
 from evalconf.core.values import DottedDict
 from evalconf.project.fixtures import ChunkFinder, Fixture, expected_passages
@@ -192,15 +199,15 @@ class Prompt:
         if message.parts is None:
             template = self._template(message.source, message.place, is_file=message.is_file)
             return lambda case: with_pictures(template.render(case), case)
-        fill = filler(message.parts, lambda text: self._template(text, message.place).render)
-        return lambda case: [_checked(part, message.place) for part in fill(case)]
+        fill = make_filler(message.parts, lambda text: self._template(text, message.place).render)
+        return lambda case: [_check_picture(part, message.place) for part in fill(case)]
 
     def _template(self, source: str, place: str, *, is_file: bool = False) -> Template:
-        self._templates.append(template := case_template(source, place, is_file=is_file))
+        self._templates.append(template := compile_case_template(source, place, is_file=is_file))
         return template
 
 
-def _checked(part: Fields, place: str) -> Fields:
+def _check_picture(part: Fields, place: str) -> Fields:
     if part["type"] != "image_url":
         return part
     image = part.get("image_url")

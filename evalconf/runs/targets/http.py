@@ -29,8 +29,8 @@ from evalconf.calls.replies import (
     PROTOCOLS,
     Splitter,
     StreamEvent,
-    completion_of,
-    framing_of,
+    detect_framing,
+    extract_completion,
     protocol_of,
 )
 from evalconf.calls.request import Endpoint, Request
@@ -42,7 +42,7 @@ from evalconf.core.hashing import canonical_json
 from evalconf.core.output import Output, Response
 from evalconf.core.responses import data_of, response_of
 from evalconf.core.secrets import safe_message
-from evalconf.core.templates import Fill, case_template, filler
+from evalconf.core.templates import Fill, compile_case_template, make_filler
 from evalconf.core.text import join_surrogates, json_safe
 from evalconf.project.targets import SNAPSHOT, Http
 from evalconf.runs.targets.base import TargetSetup
@@ -99,8 +99,8 @@ class HttpTarget:
         self._place = setup.place("http")
         self._habits = Habits(http)
         self._sessions: WeakKeyDictionary[Caller, _Session] = WeakKeyDictionary()
-        of_text = partial(_text_filler, setup.place("http", "body"))
-        self._fill = None if http.body is None else filler(http.body, of_text)
+        of_text = partial(_make_text_filler, setup.place("http", "body"))
+        self._fill = None if http.body is None else make_filler(http.body, of_text)
 
     async def run(self, case: Case, caller: Caller) -> Output:
         own = {"params": params} if (params := self._setup.settings.params) else {}
@@ -202,7 +202,7 @@ class HttpTarget:
 
     def _read(self, text: str, content_type: str) -> Response:
         http = self._http
-        if framing := framing_of(text, content_type):
+        if framing := detect_framing(text, content_type):
             raise CallError(
                 f"the reply is a stream; set `stream: {framing}` at {self._place}, "
                 "and `output` to the path of the text in each event"
@@ -224,16 +224,16 @@ def read_reply(text: str, http: Http) -> Response:
     endings = [one for one in endings_in(reply) if one not in http.whole_endings]
     raise_unless_answer(endings, Response(""), OWN_ENDING_HINT)
     if protocol := protocol_of(reply):
-        completion_of(protocol, reply)  # a path would pass over a part that is not known
+        extract_completion(protocol, reply)  # a path would pass over a part that is not known
         if not endings_in(reply):
             raise CallError(NO_ENDING)
     if read:
-        return with_ending(_at_paths(json_safe(reply), text, http), endings)
+        return with_ending(_read_at_paths(json_safe(reply), text, http), endings)
     # The output is the whole reply, and so holds any calls.
     return with_ending(response_of(text), [one for one in endings if one not in TOOL_ENDINGS])
 
 
-def _at_paths(reply: Any, text: str, http: Http) -> Response:
+def _read_at_paths(reply: Any, text: str, http: Http) -> Response:
     messages = lookup(reply, http.messages) if http.messages else None
     if http.messages and messages is None:
         raise CallError(f"the reply has nothing at '{http.messages}': {text}")
@@ -256,8 +256,8 @@ def _calls_at(reply: Any, path: str) -> Any:
     return [] if is_chat or has_null(reply, path) else None
 
 
-def _text_filler(place: str, text: str) -> Fill:
-    template, field = case_template(text, place), _ONE_FIELD.fullmatch(text)
+def _make_text_filler(place: str, text: str) -> Fill:
+    template, field = compile_case_template(text, place), _ONE_FIELD.fullmatch(text)
 
     def fill(case: Fields) -> Any:
         # A string that is only `{{ field }}` keeps the field's type: a list stays a list.
@@ -459,7 +459,7 @@ class StreamReader:
     def _completion(self) -> Completion | None:
         """What the stream stands for, where it is in a provider's protocol."""
         events: list[Json] = [one.value for one in self._events if isinstance(one.value, dict)]
-        return completion_of(self._protocol, events)[1] if self._protocol else None
+        return extract_completion(self._protocol, events)[1] if self._protocol else None
 
     def _all_calls(self, completion: Completion | None) -> list[Any] | None:
         calls = self._calls.whole

@@ -6,7 +6,7 @@ from evalconf.calls.caller import Caller
 from evalconf.core.case import Case
 from evalconf.core.fields import required_field
 from evalconf.core.output import Output
-from evalconf.core.responses import logged_output, response_of
+from evalconf.core.responses import read_logged_output, response_of
 from evalconf.project.targets import (
     CommandKind,
     FieldKind,
@@ -30,7 +30,7 @@ class FieldTarget:
 
     async def run(self, case: Case, caller: Caller) -> Output:
         fields = case.fields
-        return logged_output(required_field(fields, self._path), fields)
+        return read_logged_output(required_field(fields, self._path), fields)
 
 
 class MessagesTarget:

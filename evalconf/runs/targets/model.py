@@ -103,7 +103,7 @@ class _Loop:
             if calls and response.truncated:
                 self.dialogue.unfinished = "the reply was cut off, so its tool calls were not run"
                 return
-            thread.add(*_messages(response, calls, len(thread.messages)))
+            thread.add(*_build_messages(response, calls, len(thread.messages)))
             if not calls:
                 return
         self.dialogue.unfinished = (
@@ -127,11 +127,11 @@ class _Loop:
         return any(secret in text or as_text([secret])[2:-2] in text for text in told)
 
 
-def _messages(response: Response, calls: list[ToolCall], place: int) -> list[Fields]:
+def _build_messages(response: Response, calls: list[ToolCall], place: int) -> list[Fields]:
     """A reply and its results, as the next request repeats them."""
-    from evalconf.calls.replies import assistant_message  # with every provider's protocol
+    from evalconf.calls.replies import build_assistant_message  # with every provider's protocol
 
-    message = assistant_message(response, place)
+    message = build_assistant_message(response, place)
     results = [
         {"role": "tool", "tool_call_id": asked["id"], "content": _told(call)}
         for asked, call in zip(message.get("tool_calls", ()), calls, strict=True)

@@ -12,7 +12,7 @@ from evalconf.core.message_parts import read_passages
 from evalconf.core.output import Output
 from evalconf.core.run import Run
 from evalconf.core.steps import Passage, Retrieval
-from evalconf.core.templates import case_template
+from evalconf.core.templates import compile_case_template
 from evalconf.core.text import plural
 from evalconf.runs.plan import Plan
 from evalconf.runs.targets.base import Chunks, Target, TargetSetup
@@ -32,7 +32,7 @@ class WithPassages:
         self._setup, self._target = setup, target
         self._retrieve = retrieve = setup.settings.retrieve
         if retrieve:
-            self._query = case_template(retrieve.query, setup.place("retrieve", "query"))
+            self._query = compile_case_template(retrieve.query, setup.place("retrieve", "query"))
         if retrieve and retrieve.python:
             setup.services.functions.load(retrieve.python, version=setup.pins.code)
             self._chunks = Chunks(setup)
@@ -106,7 +106,7 @@ def _hold_passages(plan: Plan) -> bool:
     return all("retrieved" in case.inputs for case in plan.cases())
 
 
-def fixture_warnings(run: Run) -> Iterator[str]:
+def list_fixture_warnings(run: Run) -> Iterator[str]:
     """Signs that the fixture or its passages did not reach the target as meant."""
     if run.fixture_unused:
         yield (

@@ -15,7 +15,7 @@ from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.hashing import canonical_json, digest, short_hash
 from evalconf.core.message_parts import parse_if_json
-from evalconf.core.messages import chat_messages, last_text, read_steps
+from evalconf.core.messages import last_text, read_steps, write_chat_messages
 from evalconf.core.output import Origin, Output, Usage, add_costs
 from evalconf.core.steps import Message, Retrieval, Step, ToolCall
 from evalconf.project.prompts import read_user_prompt
@@ -173,7 +173,7 @@ class Dialogue:
             text=next((reply.text for reply in reversed(replies) if reply.text), ""),
             steps=tuple(self.steps),
             data={name: value for reply in replies for name, value in reply.data.items()},
-            usage=_total([reply.usage for reply in replies]),
+            usage=_sum_usage([reply.usage for reply in replies]),
             truncated=any(reply.truncated for reply in replies),
             reasoning="\n\n".join(reply.reasoning for reply in replies if reply.reasoning),
             unfinished=self.unfinished,
@@ -183,7 +183,7 @@ class Dialogue:
         )
 
 
-def _total(usages: list[Usage]) -> Usage:
+def _sum_usage(usages: list[Usage]) -> Usage:
     origins = {usage.origin for usage in usages}
     cost: float | None = 0.0
     for usage in usages:
@@ -211,15 +211,15 @@ class WithUser:
         own = short_hash(digest([case.hash, caller.repeat])) if is_cached else token_hex(8)
 
         async def answer(said: str) -> None:
-            messages = chat_messages(dialogue.steps)
+            messages = write_chat_messages(dialogue.steps)
             given = {history: messages[:-1], "message": said, "messages": messages}
             inputs = {**case.inputs, **given, "conversation_id": f"{case.id}-{own}"}
             try:
                 reply = await self._target.run(replace(case, inputs=inputs), caller)
             except UndecidedError as error:
-                error.steps = _new_steps(Output("", error.steps), said, dialogue.steps)
+                error.steps = _find_new_steps(Output("", error.steps), said, dialogue.steps)
                 raise
-            reply = replace(reply, steps=_new_steps(reply, said, dialogue.steps))
+            reply = replace(reply, steps=_find_new_steps(reply, said, dialogue.steps))
             environment = current_environment()
             dialogue.add(await environment.with_calls(reply) if environment else reply)
 
@@ -257,7 +257,7 @@ def _start_of_answer(steps: Sequence[Step], said: str) -> int:
     return (exact or wrapped or openings or [-1])[-1] + 1
 
 
-def _new_steps(reply: Output, said: str, earlier: Sequence[Step]) -> tuple[Step, ...]:
+def _find_new_steps(reply: Output, said: str, earlier: Sequence[Step]) -> tuple[Step, ...]:
     """A target may give back the whole conversation, only what it added, or only its text."""
     start = _end_of_history(reply.steps, earlier[:-1])
     start += _start_of_answer(reply.steps[start:], said)
