@@ -2,12 +2,15 @@ import gc
 import os
 import shutil
 import socket
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from support.evals import Evals
+from support.forked import ForkedPython
 from support.knowledge import Docs
 from support.model_server import ModelServer
 from support.workspace import REPOSITORY, Workspace
@@ -52,7 +55,15 @@ def isolated_environment():
 
 
 @pytest.fixture
-def workspace(tmp_path, monkeypatch):
+def forked_workers(monkeypatch):
+    """The processes for users' functions and for parsers begin with their imports done."""
+    forking = SimpleNamespace(**vars(subprocess) | {"Popen": ForkedPython})
+    for module in ("evalconf.calls.python.hosts", "evalconf.documents.worker"):
+        monkeypatch.setattr(f"{module}.subprocess", forking)
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, forked_workers):
     root = tmp_path / "project"
     root.mkdir()
     monkeypatch.chdir(root)

@@ -6,24 +6,25 @@ import subprocess
 import sys
 import tomllib
 
+from support.forked import ForkedPython
 from support.model_server import Reply
 from support.workspace import REPOSITORY
 
 
-def pytest_says(*arguments):
+def pytest_says(*arguments, start=ForkedPython):
     """The exit code, each test's outcome, and all that was printed."""
     project = tomllib.loads((REPOSITORY / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     plugin = project["entry-points"]["pytest11"]["evalconf"]
-    done = subprocess.run(
+    process = start(
         [sys.executable, "-m", "pytest", "-p", plugin, "-v", *arguments],
         env=os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "COLUMNS": "200"},
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
     )
-    outcomes = dict(
-        re.findall(r"^evals.yaml::(\S+) (?:<- \S+ )?([A-Z]+)", done.stdout, re.MULTILINE)
-    )
-    return done.returncode, outcomes, done.stdout + done.stderr
+    printed = process.communicate()[0]
+    outcomes = dict(re.findall(r"^evals.yaml::(\S+) (?:<- \S+ )?([A-Z]+)", printed, re.MULTILINE))
+    return process.returncode, outcomes, printed
 
 
 def test_each_case_is_a_test_of_one_run(evals, server):
@@ -67,5 +68,5 @@ def test_unasked_it_does_and_imports_nothing(evals, workspace):
     evals.setup(["no"])
     heavy = "{'pydantic', 'msgspec', 'click', 'evalconf.project'}"
     workspace.write("test_own.py", f"import sys\ndef test(): assert not {heavy} & set(sys.modules)")
-    assert pytest_says(".")[:2] == (0, {})
+    assert pytest_says(".", start=subprocess.Popen)[:2] == (0, {})
     assert not (workspace.root / ".evalconf/evalconf.db").exists()

@@ -148,7 +148,7 @@ def test_a_terminal_is_offered_to_accept_a_change(faq, workspace, reply, code):
     faq.add_case()
     locked = workspace.read("evals.lock")
     keyboard, terminal = os.openpty()
-    process = workspace.spawn("run", stdin=terminal, stderr=terminal)
+    process = workspace.fork("run", stdin=terminal, stderr=terminal)
     os.write(keyboard, f"{reply}\n".encode())
     printed, _ = process.communicate(timeout=60)
     shown = b""

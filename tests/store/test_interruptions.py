@@ -85,7 +85,7 @@ def test_a_closed_pipe_prints_no_traceback(evals, workspace):
     ):
         reader, writer = os.pipe()
         os.close(reader)
-        assert workspace.spawn(*command, stdout=writer).communicate()[1] == ""
+        assert workspace.fork(*command, stdout=writer).communicate()[1] == ""
         os.close(writer)
 
 

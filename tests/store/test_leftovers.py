@@ -37,7 +37,7 @@ def test_a_full_disk_on_first_use_does_not_leave_the_store_to_git(evals, workspa
 def test_json_onto_a_full_disk(evals, workspace):
     evals.setup(["ok"])
     with Path("/dev/full").open("w") as full:
-        process = workspace.spawn("lock", "--json", stdout=full)
+        process = workspace.fork("lock", "--json", stdout=full)
     assert (process.communicate()[1], process.returncode) == ("error: No space left on device\n", 4)
 
 

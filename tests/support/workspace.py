@@ -15,10 +15,11 @@ import pytest
 from click.testing import CliRunner
 
 from evalconf.cli.main import cli
-from support.forked import ForkedCommand
+from support.forked import ForkedPython
 
 REPOSITORY = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "evalconf.cli"]
+_PIPED = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
 
 
 def shared_data(name):
@@ -88,13 +89,12 @@ class Workspace:
     def lines(self, name):
         return [json.loads(line) for line in self.read(name).splitlines() if line.strip()]
 
-    def fork(self, *arguments):
+    def fork(self, *arguments, **options):
         """Start evalconf as a process of its own, for a tenth of what `spawn` costs."""
-        return ForkedCommand([str(a) for a in arguments], self.root)
+        return ForkedPython([*COMMAND, *arguments], cwd=self.root, **_PIPED | options)
 
     def spawn(self, *arguments, **options):
-        """Start evalconf in a new interpreter, where its imports, streams or limits matter."""
-        piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+        """Start evalconf in a new interpreter, where its start, locale or limits matter."""
         # A shell's background job ignores Ctrl-C, and its children would too.
-        piped["preexec_fn"] = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        piped = _PIPED | {"preexec_fn": partial(signal.signal, signal.SIGINT, signal.SIG_DFL)}
         return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.root, **piped | options)

@@ -97,7 +97,7 @@ def served(workspace, monkeypatch):
     )
     monkeypatch.setenv("EVALCONF_TRACES_TOKEN", "sender")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    server = workspace.spawn("serve", "--port", 0)
+    server = workspace.fork("serve", "--port", 0)
     yield re.search(r"http://127\.0\.0\.1:\d+", server.stdout.readline())[0]
     server.terminate()
     server.communicate()

@@ -8,7 +8,7 @@ from threading import Timer
 @contextmanager
 def watching(workspace, *arguments):
     """Gives the process, and a function that reads what it prints up to its next pause."""
-    with workspace.spawn("run", "--watch", *arguments, stderr=STDOUT) as process:
+    with workspace.fork("run", "--watch", *arguments, stderr=STDOUT) as process:
         (limit := Timer(60, process.kill)).start()
 
         def printed():

@@ -2,13 +2,13 @@
 
 import json
 import os
-import subprocess
 import sys
 import time
 
 import pytest
 
 from support.evals import counts
+from support.forked import ForkedPython
 
 IMPORTS = "import asyncio, concurrent.futures, os, re, signal, subprocess, sys, time\n"
 LATE = "ran past its limit of 0.5 s"
@@ -65,7 +65,7 @@ def test_the_same_holds_from_python(evals, name):
     define, misdeed, said = IN_ANY_PROCESS[name]
     set_up(evals, define, misdeed)
     script = "import evalconf, sys; sys.exit(evalconf.run()['exit_code'])"
-    assert subprocess.run([sys.executable, "-c", script], timeout=60).returncode == 4
+    assert ForkedPython([sys.executable, "-c", script]).wait(60) == 4
     cases = evals.cases()
     assert [case["output"] for case in (cases["c0"], cases["c2"])] == ["ok", "ok"]
     assert said in cases["c1"]["error"]
