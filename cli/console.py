@@ -213,7 +213,7 @@ def deliver(parts: Iterable[str], file: Path | None, as_json: bool, about: dict[
 
 
 def lay_out_fact(label: str, text: str | Text) -> Text:
-    """On a screen it breaks between words, unless it holds a command that someone may copy."""
+    """Lay out a label and its text, which breaks between words unless it holds a command."""
     from rich.text import Text
 
     from .layout import LABEL_WIDTH
@@ -257,7 +257,7 @@ def _note_labelled(label: str, style: str, message: str) -> None:
 
 
 def warn(message: str) -> None:
-    """Of many that are nearly the same, a few are printed, and a sum when the command ends."""
+    """Print a warning. Of many that are alike, a few are printed, and a sum at the end."""
     if (context := click.get_current_context(silent=True)) is None:
         return _print_warning(message)
     if (repeats := context.meta.get("warnings")) is None:
@@ -319,7 +319,7 @@ class WarningGroups:
         return is_new and len(kind) <= _SHOWN
 
     def sums(self) -> Iterator[str]:
-        """For each kind, how many were held back, and what sets them apart."""
+        """Say for each kind of warning how many were held back, and what sets them apart."""
         for first, *others in self._kinds.values():
             if held := others[_SHOWN - 1 :]:
                 common = set(first.split()).intersection(*map(str.split, others))
@@ -377,7 +377,7 @@ class _Reporter:
 
 @contextmanager
 def show_progress() -> Iterator[Report]:
-    """Gives a function to call with a label, the number done and the total."""
+    """Show progress on stderr. Call what it yields with a label, the number done and the total."""
     reporter = _Reporter()
     try:
         yield reporter.report

@@ -96,7 +96,7 @@ where_option = click.option(
 
 
 def run_picker(command: Command) -> Command:
-    """`--suite` and `--target`, for commands that take a RUN."""
+    """Add `--suite` and `--target` to a command that takes a RUN."""
     command = click.option("--target", help="Pick the run of this target.")(command)
     return click.option("--suite", help="Pick the run of this suite.")(command)
 

@@ -1,7 +1,4 @@
-"""`evalconf cases`, `suite` and `inject`.
-
-`evalconf cases probe`.
-"""
+"""`evalconf cases`, `suite` and `inject`."""
 
 import sys
 from collections.abc import Iterator

@@ -1,7 +1,4 @@
-"""`evalconf compare`, `rank` and `trend`.
-
-`evalconf trend`.
-"""
+"""`evalconf compare`, `rank` and `trend`."""
 
 import shlex
 import sys

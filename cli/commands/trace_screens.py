@@ -70,7 +70,7 @@ def _gist(given: Any) -> str:
 
 
 def describe_ranking(ranking: RewriteRanking, drafts: dict[str, str]) -> Iterator[Block]:
-    """`drafts` are those of the first traces, which are listed."""
+    """Say which traces people rewrote most. `drafts` has the texts of those that are listed."""
     if not ranking.traces:
         yield Headline("Nothing can be ranked: no trace has the text that was sent, as `sent`.")
         yield NextStep("Pick traces to read at random, with `evalconf traces sample`.")

@@ -1,7 +1,4 @@
-"""`evalconf traces` and `drift`. What the commands of `traces` print is in `trace_screens`.
-
-`evalconf drift`.
-"""
+"""`evalconf traces` and `drift`. What the commands of `traces` print is in `trace_screens`."""
 
 import sys
 from collections.abc import Sequence

@@ -4,6 +4,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from math import ceil
 from pathlib import Path
 from string import Template
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from evalconf.project.loading import CONFIG_NAME, load_project
 from evalconf.project.lock import write_lock
 from evalconf.project.settings import json_schema
 
-from ..ci.workflow import Workflow, make_workflow
+from ..ci.workflow import make_workflow
 
 _HERE = Path(__file__).parent
 _GIT_SETTINGS = {
@@ -41,6 +42,8 @@ _LEAST_SHARE = 0.2  # of the sampled files, for a language to count
 
 
 class NewProject(NamedTuple):
+    """The files that `init` wrote, and what their owner should look at."""
+
     written: list[str]
     warnings: list[str]
 
@@ -48,32 +51,40 @@ class NewProject(NamedTuple):
 def start_project(
     folder: Path, kind: str | None, *, ci: str | None, docs: Path | None
 ) -> NewProject:
-    workflow = make_workflow(folder, ci) if ci else None
-    written = init(folder.resolve(), kind, ci=workflow, docs=docs)
+    """Write a starter project. With `ci` alone, an existing project gets just its workflow."""
+    workflow, root = make_workflow(folder, ci) if ci else None, folder.resolve()
+    ci_files = {workflow.name: workflow.text} if workflow else {}
+    if workflow and not (kind or docs) and (root / CONFIG_NAME).exists():
+        written = write_new_files(root, ci_files)
+    else:
+        written = write_project(root, _fill_template(root, kind, docs) | ci_files)
+        written += _lock_project(root)
     return NewProject(written, workflow.warnings if workflow else [])
 
 
-def init(root: Path, kind: str | None, *, ci: Workflow | None, docs: Path | None) -> list[str]:
-    """Gives the files that were written. With `ci` alone, an existing project gets just that."""
-    workflow = {ci.name: ci.text} if ci else {}
-    if ci and not (kind or docs) and (root / CONFIG_NAME).exists():
-        return write_new(root, workflow)
+def _fill_template(root: Path, kind: str | None, docs: Path | None) -> dict[str, str]:
+    """Make the text of each of a starter's files, by its name."""
     template = _HERE / "templates" / ("docs" if docs else kind or _DEFAULT_KIND)
     paths = (p for p in sorted(template.rglob("*")) if p.is_file() and p.suffix != ".pyc")
     files = {path.relative_to(template).as_posix(): read_text(path) for path in paths}
     files["evals.schema.json"] = json_page(json_schema())
     if docs:
-        files[CONFIG_NAME] = fill_in_docs(files[CONFIG_NAME], docs, root)
-    written = write_project(root, files | workflow)
+        files[CONFIG_NAME] = _fill_in_docs(files[CONFIG_NAME], docs, root)
+    return files
+
+
+def _lock_project(root: Path) -> list[str]:
+    """Write the lock and the fixtures that it freezes, and return their names."""
     write_lock(project := load_project(root))
     fixtures = map(project.relative, sorted(root.glob("collections/*/fixtures/*.jsonl")))
-    return [*written, *fixtures, "evals.lock"]
+    return [*fixtures, "evals.lock"]
 
 
 def write_project(root: Path, files: Mapping[str, str]) -> list[str]:
+    """Write a new project's files, add git's settings for it, and return the names of all."""
     _refuse_existing(root, [*files, "evals.lock"])
     present = {name: lines_of(root / name) for name in _GIT_SETTINGS}
-    written = write_new(root, files)
+    written = write_new_files(root, files)
     for name, entries in _GIT_SETTINGS.items():
         there = {line.strip().strip("/") for line in present[name]}
         if missing := [f"{entry}\n" for entry in entries if entry.strip("/") not in there]:
@@ -82,20 +93,21 @@ def write_project(root: Path, files: Mapping[str, str]) -> list[str]:
     return written
 
 
-def write_new(root: Path, files: Mapping[str, str]) -> list[str]:
+def write_new_files(root: Path, files: Mapping[str, str]) -> list[str]:
+    """Write files and return their names. If one of them exists, none is written."""
     _refuse_existing(root, list(files))
     for name, text in files.items():
-        write_atomically(_at(root, name), text)
+        write_atomically(_resolve_name(root, name), text)
     return list(files)
 
 
-def _at(root: Path, name: str) -> Path:
+def _resolve_name(root: Path, name: str) -> Path:
     """A name may lead up through a folder that does not exist yet."""
     return Path(os.path.normpath(root / name))
 
 
 def _refuse_existing(root: Path, names: list[str]) -> None:
-    paths = (_at(root, name) for name in names)
+    paths = (_resolve_name(root, name) for name in names)
     if taken := [shown_path(path) for path in paths if path.exists() or path.is_symlink()]:
         raise InputError(
             "nothing was written, because these files exist already",
@@ -105,7 +117,7 @@ def _refuse_existing(root: Path, names: list[str]) -> None:
         )
 
 
-def fill_in_docs(config: str, folder: Path, root: Path) -> str:
+def _fill_in_docs(config: str, folder: Path, root: Path) -> str:
     """Complete the text of evals.yaml for a project at `root` whose docs are in `folder`."""
     folder, exclude = folder.resolve(), []
     # The project's own cases and fixtures must not be read as docs.
@@ -131,10 +143,11 @@ def fill_in_docs(config: str, folder: Path, root: Path) -> str:
 
 
 def _detect_languages(files: Sequence[SourceFile]) -> list[str]:
-    """The languages of a sample of the files, which the search then has stemmers for."""
+    """Detect the languages of a sample of the files, which the search then has stemmers for."""
     found: Counter[str] = Counter()
+    step = ceil(len(files) / _FILES_SAMPLED)
     with SourceReader(Chunking(), "github") as reader:
-        for file in files[:: -(-len(files) // _FILES_SAMPLED)]:
+        for file in files[::step]:
             chunks = [chunk for source in reader.read(file).sources for chunk in source.chunks]
             code = likeliest_language("\n".join(chunk.text for chunk in chunks[:_CHUNKS_SAMPLED]))
             if code and len(code) == 2:

@@ -353,7 +353,7 @@ class Page(Screen[None]):
         busy: str = "",
         failed: Callable[[EvalconfError], object] | None = None,
     ) -> None:
-        """Like `load`, for writing: in the order of the calls, and finished before quitting."""
+        """Write in the background, in the order of the calls, and finish before quitting."""
         writer = self.shell.slow_writer if busy else self.shell.writer
         self._follow(writer.submit(work), then, busy, "save", failed)
 

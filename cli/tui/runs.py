@@ -1,7 +1,4 @@
-"""The Runs page: the list of runs, and which run the other pages open on.
-
-Running a tier from the TUI: starting it, accepting a changed lock first, and stopping it.
-"""
+"""The Runs page: listing runs, choosing which the other pages open on, and running a tier."""
 
 import asyncio
 from collections import defaultdict

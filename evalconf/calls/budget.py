@@ -36,7 +36,7 @@ class Budget:
     async def reserve(
         self, service: object, name: str, estimate: float | None
     ) -> AsyncIterator["Reservation"]:
-        """`estimate` is None for a service whose cost only its answers can tell."""
+        """Set a call's cost aside. `estimate` is None where only the answer can tell it."""
         reservation = Reservation(self, service, name, estimate)
         await reservation.renew()
         token = reservation_of_call.set(reservation)
@@ -47,7 +47,7 @@ class Budget:
             await reservation.release()
 
     def on_new_loop(self) -> "Budget":
-        """For one more run, which goes on from what the others have spent."""
+        """Make the budget of one more run, which goes on from what the others have spent."""
         self._dearest, self._settled = {}, asyncio.Condition()
         return self
 
@@ -56,12 +56,12 @@ class Budget:
         self._dearest[service] = max(cost, self._dearest.get(service, 0))
 
     def lose_count(self, service: object, cause: str) -> None:
-        """No further call of this service is made."""
+        """Refuse further calls of a service whose cost cannot be counted."""
         if service not in self._itemised:
             self._uncounted[service] = cause
 
     def itemise(self, service: object) -> None:
-        """This service is an application whose model calls each set their own cost aside."""
+        """Mark a service as an application whose model calls each set their own cost aside."""
         self._itemised.add(service)
 
     def miss_calls(self, service: object, name: str) -> None:
@@ -115,7 +115,7 @@ class Reservation:
         self._amount: float | None = None
 
     async def renew(self) -> None:
-        """Before each try. Raises where the budget would not cover it."""
+        """Set the cost of one more try aside, or raise where the budget would not cover it."""
         if self._amount is None:
             self._amount = await self._budget.set_aside(self._service, self._estimate or 0)
 

@@ -129,7 +129,7 @@ async def awith_services(
     work: Callable[[Services], Awaitable[Value]],
     functions: Functions | None = None,
 ) -> Value:
-    """`with_services`, on the loop that is running."""
+    """Do what `with_services` does, on the loop that is running."""
     with open_store(project.home) as store:
         async with Services(store, options, functions or Functions(project.root)) as services:
             return await work(services)
@@ -186,7 +186,7 @@ class Caller:
         return response
 
     async def respond_to_application(self, request: Request, by: str) -> Response:
-        """For a model call that the application makes itself. If it fails, that may try again."""
+        """Answer a model call that the application makes itself, and may try again if it fails."""
         if self._for_application:
             await self._for_application.itemise()
         try:

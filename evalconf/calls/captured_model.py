@@ -93,7 +93,7 @@ class CapturedCall:
         return hashed
 
     def parts_beyond(self, known: set[tuple[str, bytes]]) -> Parts:
-        """Its parts but for those that are known, by their name and their JSON."""
+        """List the call's parts, less those that are known by their name and their JSON."""
         new = (name for name, encoded in self.encoded.items() if (name, encoded) not in known)
         return {name: self.parts[name] for name in new}
 
@@ -127,7 +127,7 @@ def _list_property_names(value: Any) -> Iterator[list[str]]:
 
 
 def read_captured_call(request: ProviderRequest, send: Send) -> CapturedCall | None:
-    """None for a request whose body shows it to be other traffic, at an address that is alike."""
+    """Read a request as a model call. None where its body shows it to be other traffic."""
     protocol = protocol_of_request("POST", request.url) or ""
     try:
         body = orjson.loads(request.body)
@@ -175,7 +175,9 @@ def find_model(
     )
     return services.shared(
         ("model", call.model, url, *sorted(headers.items())),
-        lambda: CapturedModel(entry, call.model, url, headers, throttle),
+        lambda: CapturedModel(
+            entry=entry, name=call.model, url=url, headers=headers, throttle=throttle
+        ),
     )
 
 

@@ -132,7 +132,7 @@ class CapturedConversation:
 
 
 def what_is_asked(parts: Parts) -> object:
-    """It is equal for requests that ask the same, of whatever model and in whatever protocol."""
+    """Reduce a request to what it asks, which is the same for any model and any protocol."""
     conversation = CapturedConversation()
     conversation.add_request({name: part for name, part in parts.items() if name != TOOLS})
     if conversation.unread or not (prompt := conversation.prompt()):

@@ -1,6 +1,6 @@
 """The ways in which a call fails: by an HTTP error, or by how its reply ended.
 
-How a reply ended. Models, litellm, endpoints and streams are all judged here.
+The replies of models, litellm, endpoints and streams are all judged here.
 """
 
 import math

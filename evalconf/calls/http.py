@@ -46,7 +46,7 @@ class HttpClient:
         self._session = open_session(self._url)
 
     async def send(self, body: bytes, headers: Mapping[str, str] | None = None) -> str:
-        """`headers` are this request's own, in lower case."""
+        """Send a body and return the reply's text. `headers` are this request's, in lower case."""
         return (await self.exchange(body, headers)).text
 
     async def exchange(
@@ -56,8 +56,9 @@ class HttpClient:
         on_part: Callable[[bytes], bool] | None = None,
         cookies: aiohttp.CookieJar | None = None,
     ) -> HttpReply:
-        """`on_part` gets a successful reply's bytes as they come, and says when it has enough.
+        """Send a body and return the whole reply.
 
+        `on_part` gets a successful reply's bytes as they come, and says when it has enough.
         `cookies` are those of one conversation. The client itself keeps none.
         """
         kind, content = "reply", bytearray()

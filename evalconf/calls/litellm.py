@@ -295,7 +295,7 @@ def _translate_error(error: Exception) -> CallError:
 
 
 async def close_litellm() -> None:
-    """Without this, sockets stay open and warnings are printed at exit."""
+    """Close litellm's clients, or sockets stay open and warnings are printed at exit."""
     from litellm.litellm_core_utils.logging_worker import GLOBAL_LOGGING_WORKER
 
     with suppress(Exception):

@@ -233,7 +233,7 @@ class Recording:
         self._unfinished.setdefault((entry.case, entry.repeat), []).append(entry)
 
     def finish(self, case: str, repeat: int) -> None:
-        """This attempt got all its responses, so they may replace those of an earlier one."""
+        """Mark an attempt as whole, so that its responses may replace those of an earlier one."""
         entries = self._unfinished.pop((case, repeat), [])
         self._asked.pop((case, repeat), None)
         self._whole |= {entry.place: entry for entry in entries}

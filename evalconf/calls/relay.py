@@ -63,7 +63,7 @@ class Relay:
         self._is_started = False
 
     async def start(self) -> None:
-        """Only the first call does anything. The socket queues what comes in the meantime."""
+        """Start serving, unless it already does. The socket queues what comes in the meantime."""
         if not self._is_started:
             self._is_started = True
             await self._runner.setup()
@@ -77,7 +77,7 @@ class Relay:
 
     @contextmanager
     def serving(self, capture: OwnCalls) -> Iterator[dict[str, str]]:
-        """Gives the variables that lead a program's calls here, until the block ends."""
+        """Serve one attempt in this block, and yield the variables that lead its calls here."""
         secret = token_urlsafe(16)
         own = f"http://127.0.0.1:{self._socket.getsockname()[1]}/{secret}"
         addresses = {variable: f"{own}/{name}" for name, (variable, _) in _PROVIDERS.items()}

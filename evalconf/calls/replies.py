@@ -270,7 +270,7 @@ class Splitter:
 
 
 def detect_framing(text: str, content_type: str = "text/plain") -> Framing | None:
-    """Where a whole reply turns out to be a stream."""
+    """Tell how a reply is split into events. None if it is no stream."""
     if content_type == "text/event-stream" or _SSE_START.match(text):
         return "sse"
     if content_type == "text/plain" or not text.startswith("{"):

@@ -1,6 +1,6 @@
 """Checks on what a search found, and on an output's citations of it.
 
-Finding a quote in passages, whatever their markup, typography and chunk size.
+A quote is found in passages whatever their markup, typography and chunk size.
 """
 
 import re
@@ -218,7 +218,7 @@ class NumbersCited(Rule, frozen=True):
 
 
 def find_sentence_ends(plain: str) -> list[int]:
-    """Where the sentences end in a text's plain form, whose citations are masked."""
+    """Find where the sentences end in a text's plain form, whose citations are masked."""
     ends: list[int] = []
     for end in _compiled(_END).finditer(plain):
         if (ends and end.end() <= ends[-1]) or _goes_on(plain, end):

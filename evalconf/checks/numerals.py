@@ -85,7 +85,7 @@ class Numeral(NamedTuple):
 
 
 def amounts_in(plain: str) -> list[Span]:
-    """Where a text's plain form names sums of money and percentages."""
+    """Find where a text's plain form names sums of money and percentages."""
     return [match.span() for match in _compiled(_AMOUNT).finditer(plain)]
 
 

@@ -59,7 +59,7 @@ class Contains(TextRule, frozen=True):
         return "whole numbers" if has_digits and not self.verbatim else None
 
     def locate(self, value: str, text: str) -> Span | None:
-        """Where a text holds the value as it is written, and not as a part of a longer number."""
+        """Find the value in a text as it is written, but not as a part of a longer number."""
         for span in self._places(value, text):
             if self.verbatim or not cuts_a_number(text, span, lenient=self.negate):
                 return span
@@ -75,7 +75,7 @@ class Contains(TextRule, frozen=True):
             yield start, start + len(value)
 
     def found(self, value: str, text: str) -> Span | None:
-        """Where any form of a text holds the value."""
+        """Find the value in any form of a text."""
         if self.verbatim:
             return self.locate(value, text)
         if self.is_cut_when_plain(value, text):

@@ -37,7 +37,7 @@ Words = str | Phrase | Sequence[str | Phrase]
 
 
 def split_phrases(words: Words) -> list[Phrase]:
-    """Any form of `Words` as a list of phrases."""
+    """Turn any form of `Words` into a list of phrases."""
     parts = [words] if isinstance(words, str | Phrase) else words
     return [Phrase(part) if isinstance(part, str) else part for part in parts]
 

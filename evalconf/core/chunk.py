@@ -83,7 +83,9 @@ class Hit(Struct, frozen=True, array_like=True):
 
     @classmethod
     def of(cls, chunk: Chunk, score: float) -> "Hit":
-        return cls(chunk.source, chunk.ordinal, chunk.ref, chunk.text, score)
+        return cls(
+            source=chunk.source, ordinal=chunk.ordinal, ref=chunk.ref, text=chunk.text, score=score
+        )
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

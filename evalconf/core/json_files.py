@@ -36,7 +36,7 @@ def storable_integer(digits: str) -> int | str:
 
 
 def load_exactly(text: str, integer: Callable[[str], Any] = storable_integer) -> Any:
-    """As `orjson.loads`, which would round an integer of over 64 bits."""
+    """Parse JSON as `orjson.loads` does, but without rounding an integer of over 64 bits."""
     value = orjson.loads(text)
     if not _may_be_rounded(text):
         return value

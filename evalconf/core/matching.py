@@ -1,8 +1,6 @@
 """Finding things in a text: through its typography and markup, and by users' patterns.
 
 `**can’t**` also reads `can't`. A pattern must not run or grow without end.
-
-Users' regular expressions, which must not run or grow without end.
 """
 
 import re
@@ -75,7 +73,7 @@ def plain_form(text: str) -> Form:
 
 
 def locate_in_forms(text: str, locate: Callable[[str], Span | None]) -> Span | None:
-    """Where something is found in any form of the text, as a place in the text as written."""
+    """Search each form of a text, and return the place in the text as it is written."""
     if span := locate(text):
         return span
     for form in _list_plainer_forms(text):
@@ -186,7 +184,7 @@ def validate_pattern(pattern: str) -> str:
 
 
 def search_pattern(pattern: str, text: str, ignore_case: bool = False) -> Span | None:
-    """Where the pattern first matches. Running past the time limit is the case's error."""
+    """Find where a pattern first matches. Running past the time limit is the case's error."""
     try:
         match = compile_pattern(pattern, ignore_case).search(text, timeout=limits.REGEX_SECONDS)
     except TimeoutError:

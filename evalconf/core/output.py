@@ -38,7 +38,7 @@ class Output(Struct, frozen=True, omit_defaults=True):
     exposed: str = ""  # reasoning that an application showed its user ahead of the text
 
     def require_calls(self) -> None:
-        """Raises UndecidedError unless the steps are known to hold every tool call."""
+        """Raise UndecidedError unless the steps are known to hold every tool call."""
         if self.unread:
             raise UndecidedError(f"the tool calls are not all known: {self.unread}")
         if self.unreported:

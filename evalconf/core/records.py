@@ -292,7 +292,7 @@ def _is_name(keys: tuple[str | int, ...]) -> bool:
 
 
 def list_start(text: str, field: str) -> int:
-    """Where the array begins that a JSON object has under one of its own fields."""
+    """Find where the array begins that a JSON object has under one of its own fields."""
     depth = 0
     for token in _JSON_TOKEN.finditer(text):
         first = text[token.start()]
@@ -304,7 +304,7 @@ def list_start(text: str, field: str) -> int:
 
 
 def find_item_starts(text: str, start: int = 0) -> Iterator[int]:
-    """Where each object of the JSON array at `start` begins."""
+    """Find where each object of the JSON array at `start` begins."""
     depth = 0
     for token in _JSON_TOKEN.finditer(text, start):
         first = text[token.start()]

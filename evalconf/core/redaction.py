@@ -79,7 +79,7 @@ class Redactor:
         self.kinds = frozenset([*kinds, "card", "key"] if kinds else ())
 
     def redact(self, value: Any, field: str = "") -> Any:
-        """Any JSON value. `field` is the name under which it stands."""
+        """Replace the personal data in a JSON value. `field` is the name under which it stands."""
         if not self.kinds:
             return value
         if isinstance(value, str):

@@ -159,7 +159,7 @@ class ModelEntry(NamedTuple):
 
 
 def parse_language(text: str) -> str:
-    """`de` for `de`, `DE`, `de-AT` or `German`. A code without a stemmer is a language too."""
+    """Read `de`, `DE`, `de-AT` or `German` as `de`. A code without a stemmer counts too."""
     name = text.strip().lower()
     if name in _CODES:
         return _CODES[name]
@@ -169,7 +169,7 @@ def parse_language(text: str) -> str:
 
 
 def language_name(code: str | None) -> str | None:
-    """`German` for `de`. Only the languages that have a stemmer are known by name."""
+    """A language's name, as `German` for `de`. Only those with a stemmer are known by name."""
     return _STEMMERS[code].title() if code in _STEMMERS else None
 
 

@@ -102,7 +102,7 @@ class OpenCollection:
         )
 
     def all(self) -> list[Snapshot]:
-        """Its snapshots, the newest first. A rejection from any machine shows in their status."""
+        """List the snapshots, the newest first. Their status shows any machine's rejection."""
         rejections = self.decisions().rejections()
         return [_apply_rejections(one, rejections) for one in self.snapshots.all()]
 

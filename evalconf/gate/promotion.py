@@ -193,7 +193,13 @@ def go_live(
             return report_already_live(collection, report.candidate)
         collection.history.append([_gate_event(collection, "stale", report, error.cause)])
         raise
-    return Promotion(collection.name, report.candidate, "active", "promoted", report)
+    return Promotion(
+        collection=collection.name,
+        snapshot=report.candidate,
+        status="active",
+        verdict="promoted",
+        report=report,
+    )
 
 
 def _check_expectation(expected: str | None) -> None:

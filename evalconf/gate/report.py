@@ -214,7 +214,7 @@ class GateReport(Struct, frozen=True):
 
     @property
     def summary(self) -> str:
-        """In one line, why it is blocked, or the figures with which it went through."""
+        """Say in one line why it is blocked, or with which figures it went through."""
         if self.evaluation is None or not self.passed:
             return summarise(self.stages[self.last_stage].reasons)
         after, before = self.evaluation.after.hit_rate, self.evaluation.before

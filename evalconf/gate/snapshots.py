@@ -244,7 +244,7 @@ def freeze(
 def read_latest_warnings(
     snapshots: Snapshots, snapshot: str
 ) -> tuple[list[SourceFigures], list[str]]:
-    """Its sources with their latest warnings, and the lines that name skipped files."""
+    """Read a snapshot's sources with their latest warnings, and the lines on skipped files."""
     figures = snapshots.figures(snapshot)
     if (unread := snapshots.unread(snapshot)) is None:
         return figures, []

@@ -333,7 +333,7 @@ class Dataset:
 
     @property
     def collections(self) -> set[str]:
-        """Those of its fixtures that have no hash, and so follow a collection's docs."""
+        """The fixtures that have no hash, and so follow a collection's docs."""
         return {name for name in self.fixtures if "@" not in name}
 
     def with_fixtures(self, frozen: Mapping[str, str]) -> "Dataset":

@@ -1,6 +1,6 @@
 """Fixtures: frozen chunks in a file that is named after them, and the ones that a case expects.
 
-A collection's docs as they are in its folder today: what `fixture: docs` stands for.
+A fixture with no hash, such as `fixture: docs`, stands for a collection's docs as they are today.
 """
 
 import os
@@ -178,7 +178,7 @@ def _edited_error(path: Path, name: str) -> StateError:
 
 
 def retrieval_checks(project: Project, names: Iterable[str]) -> dict[str, CheckSettings]:
-    """Those of the named checks that are of the type `retrieval`."""
+    """The settings of those of the named checks that are of the type `retrieval`."""
     checks = project.config.checks
     return {n: checks[n] for n in names if n in checks and checks[n].type == "retrieval"}
 

@@ -1,6 +1,6 @@
 """evals.lock: reading it, writing it, and holding the project against it.
 
-Says what a moved pin means, as in "3 cases were added" or "the prompt changed".
+A pin that moved is explained in words, as in "3 cases were added" or "the prompt changed".
 """
 
 import re

@@ -74,7 +74,11 @@ class EvalCases:
         return self.situations[about][-1] if about in self.situations else None
 
     def find_same(self, record_id: str, record: Mapping[str, Any]) -> str | None:
-        """As `find`, but not a case of another trace, or with the same question, that differs."""
+        """Find the case that is this very record.
+
+        Unlike `find`, it passes over a case of another trace, or with the same question, that
+        differs.
+        """
         found = self.find(record_id, record)
         if found is None or found.startswith(f"{FROM_TRACE}{record_id} of "):
             return found

@@ -73,7 +73,7 @@ class CheckSettings(_Options):
 
     @property
     def options(self) -> dict[str, Any]:
-        """Those of its rule's options that differ from their defaults."""
+        """The options of the check's rule that differ from their defaults."""
         return {k: own for k, (_, usual) in _OPTIONS.items() if (own := getattr(self, k)) != usual}
 
     @property
@@ -83,7 +83,7 @@ class CheckSettings(_Options):
 
     @property
     def has_value(self) -> bool:
-        """`value: null` is one, for a rule that can expect null."""
+        """Whether a value is given. `value: null` is one, for a rule that can expect null."""
         rule = RULES.get(self.type or "")
         expects_null = rule is not None and None in rule.empty_values and self.from_ is None
         return self.value is not None or (expects_null and "value" in self.model_fields_set)
@@ -383,6 +383,6 @@ class Config(Section):
 
 
 def json_schema() -> dict[str, Any]:
-    """For editors. It describes each key; rules between keys are checked on loading."""
+    """The schema of evals.yaml, for editors. Rules between keys are checked on loading."""
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, **Config.model_json_schema(), "title": "evals.yaml"}

@@ -79,7 +79,7 @@ class Http(Section):
 
     @property
     def paths(self) -> list[str]:
-        """Those that are read in a reply."""
+        """The paths that are read in a reply."""
         return list(filter(None, (self.output, self.retrieved, self.tool_calls, self.messages)))
 
     @property

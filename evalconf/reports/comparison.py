@@ -337,7 +337,7 @@ def describe_findings(comparison: Comparison) -> list[tuple[Row | ScoreRow, str]
 
 
 def describe_detectable(row: Row) -> str:
-    """For an inconclusive row: what these cases could have shown."""
+    """Say what change the cases of an inconclusive row could have shown."""
     table = row.table
     if not (table.n and row_verdict(row) == "inconclusive"):
         return ""

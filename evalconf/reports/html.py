@@ -56,7 +56,7 @@ class _Case(Struct, frozen=True, kw_only=True):
 
 
 def render_page(title: str, blocks: Iterable[Block]) -> str:
-    """Any report as a page."""
+    """Render any report as a page."""
     return _fill("page.html", title=title, blocks=list(blocks))
 
 

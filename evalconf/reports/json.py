@@ -54,7 +54,7 @@ def run_json(run: Run) -> dict[str, Any]:
 
 
 def result_json(result: Result, *, whole: bool = False) -> dict[str, Any]:
-    """`whole` adds the case and the prompt."""
+    """One case's result as JSON. `whole` adds the case and the prompt."""
     output, blame = result.output, blame_of(result.grades)
     repeats = [
         {

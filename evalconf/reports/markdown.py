@@ -1,6 +1,6 @@
 """Blocks as Markdown, for a pull request or the summary of a CI job.
 
-The report of a CI job, which is also its comment: every verdict first, then the evidence.
+A job's report, which is also its comment, gives every verdict first and then the evidence.
 """
 
 import re

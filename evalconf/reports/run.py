@@ -144,7 +144,7 @@ def _has_calls_to_tell(run: Run) -> bool:
 
 
 def describe_calls(usage: Spending) -> str:
-    """Where the responses came from, and what they cost."""
+    """Say where the responses came from, and what they cost."""
     kinds = [f"{n:,} {kind}" for kind, n in usage.calls.items() if n and kind != "recorded"]
     if usage.recorded:
         models = dict.fromkeys(name for names in usage.reported.values() for name in names)
@@ -197,7 +197,7 @@ def _count_causes(run: Run) -> Iterator[tuple[str, str]]:
 
 
 def cause_of(grades: Grades) -> str:
-    """`docs`, `search` or `answer`, or nothing where no check can tell."""
+    """A failure's cause: `docs`, `search` or `answer`, or nothing where no check can tell."""
     blame = blame_of(grades)
     return blame.cause if blame else ""
 

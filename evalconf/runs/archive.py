@@ -1,8 +1,7 @@
 """Reading stored runs: finding, browsing and comparing them.
 
-Telling a run that is going on from one whose process was killed. The claim is a lock on a file,
-which the system lifts however the process ends. SQLite takes it, as it does so on every platform
-and is loaded anyway.
+A run that is going on holds a lock on a file, which the system lifts however the process ends. That
+tells it from one that was killed. SQLite takes the lock, as it does so on every platform.
 """
 
 import re
@@ -64,12 +63,12 @@ class Archive(AbstractContextManager["Archive"]):
         return self.audited(self._settled([run])[0])
 
     def find_all(self, name: str) -> list[Run]:
-        """`latest` and a run's name stand for all the runs of their command."""
+        """Find the runs of a name. `latest` and a run's name stand for all of their command."""
         named = partial(named_runs, self.store, name, self._suite, self._target)
         return (self.last_batch() if name == "latest" else named()) or [self.find(name)]
 
     def audited(self, run: Run) -> Run:
-        """With what has been learnt since it ran: audits, clusters and measured modes."""
+        """The run with what has been learnt since it ran: audits, clusters and measured modes."""
         run = with_clusters(self.project, self.store, run)
         drop_measured_modes(self.project, run)
         if not run.trust:
@@ -125,7 +124,7 @@ class Archive(AbstractContextManager["Archive"]):
         raise InputError(f"run {run.id} has no case '{case_id}'{nearest}")
 
     def preferences(self, comparison: "Comparison") -> "Preferences":
-        """They outlive this archive, since they are kept in a file of their own."""
+        """The blind votes on a comparison. They are in a file, and so outlive this archive."""
         from evalconf.runs.compare.votes import Preferences
 
         return Preferences(self.project, comparison.before, comparison.after, comparison.clusters)
@@ -220,7 +219,7 @@ def last_batch(store: Store, suite: str | None = None, target: str | None = None
 def named_runs(
     store: Store, name: str, suite: str | None = None, target: str | None = None
 ) -> list[Run]:
-    """Those of the last command that was given this name, in the order they ran."""
+    """The runs of the last command that was given this name, in the order they ran."""
     if name in RELATIVE or _ID.fullmatch(name):
         return []
     runs = [run for run in list_runs(store, suite=suite, target=target) if run.scope.name == name]

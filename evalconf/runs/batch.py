@@ -147,7 +147,7 @@ class Estimate(Struct, frozen=True):
         return None if None in values else sum(values)
 
     def monthly(self, runs_a_day: float) -> dict[str, float | None]:
-        """With the cache as it is now, and with nothing cached."""
+        """The cost of a month, with the cache as it is now and with nothing cached."""
         totals = {column: self.total(column) for column in ("cost", "full_cost")}
         return {k: v and v * runs_a_day * DAYS_A_MONTH for k, v in totals.items()}
 
@@ -355,7 +355,7 @@ def _make_early_stop(store: Store, reference: Run, plan: Plan) -> ComparisonStop
 def compare_with_references(
     project: Project, store: Store, runs: list[Run], references: dict[str, Run]
 ) -> list[Comparison]:
-    """`references` are by the id of the run that is held against them."""
+    """Compare each run with its reference. `references` are by the id of the run."""
     found = []
     for run in (run for run in runs if run.id in references and run.tally.done):
         try:
@@ -366,7 +366,7 @@ def compare_with_references(
 
 
 def rank_variants(project: Project, store: Store, runs: list[Run]) -> list["Ranking"]:
-    """For each suite that ran in several variants."""
+    """Rank the runs of each suite that ran in several variants."""
     from evalconf.runs.compare.ranking import rank_runs
 
     found = []

@@ -46,7 +46,7 @@ def cluster_path(project: Project | None, run: Run) -> str | None:
 
 
 def with_clusters(project: Project, store: Store, run: Run, without: Collection[str] = ()) -> Run:
-    """`without` are the ids of cases to leave out of the clusters."""
+    """The run with its cases in the suite's clusters, less those whose ids are in `without`."""
     path, own = cluster_path(project, run), run.tally.clusters
     if (path == (own and own.path) and not without) or run.status == "baseline":
         return run
@@ -60,7 +60,7 @@ def with_clusters(project: Project, store: Store, run: Run, without: Collection[
 
 
 def cluster_keys(results: Results, path: str) -> dict[str, str]:
-    """By case id."""
+    """The cluster of each case, by its id."""
     return {one.case.id: cluster_key(one.case, path) for one in results.read(order="id")}
 
 
@@ -100,7 +100,7 @@ def rate_of(tally: Tally, grader: str = "") -> Rate:
 
 
 def intervals_json(tally: Tally) -> dict[str, Any]:
-    """With clusters, the counts alone no longer give the intervals."""
+    """A run's intervals as JSON, since with clusters the counts alone do not give them."""
     graders = {name: rate_of(tally, name).to_json() for name in (*tally.checks, *tally.judges)}
     count = len(tally.clusters.cases) if tally.clusters else None
     return {"clusters": count, "rate": rate_of(tally).to_json(), "rates": graders}

@@ -259,9 +259,10 @@ def _require_each_once(shards: list[Run]) -> None:
 
 
 def find_prunable_runs(project: Project, store: Store, keep: int, older_than: float) -> list[Run]:
-    """Never a run that is going on, nor a baseline's: its file has no outputs.
+    """Find the runs that may be deleted.
 
-    A command's runs of one suite go together or not at all, as part of a grid would rank wrongly.
+    One that is going on stays, and so does a baseline's, whose file has no outputs. A command's
+    runs of one suite go together or not at all, as part of a grid would rank wrongly.
     """
     limit = (datetime.now(UTC) - timedelta(days=older_than)).isoformat(timespec="microseconds")
     seen: Counter[tuple[str, str, bool]] = Counter()
@@ -281,7 +282,7 @@ def find_prunable_runs(project: Project, store: Store, keep: int, older_than: fl
 
 
 def delete_and_shrink(store: Store, runs: list[Run], *, cache: bool) -> int:
-    """Gives the bytes that were freed."""
+    """Delete runs, shrink the store's file, and return the bytes that were freed."""
     before = _size(store)
     with store.transaction():
         keep_for_history(store, runs)
@@ -305,7 +306,7 @@ def accept_as_baseline(archive: Archive, name: str) -> tuple[Run, Path]:
 def export_runs(
     archive: Archive, names: Sequence[str]
 ) -> tuple[list[str], Generator[str, None, None]]:
-    """Their ids, and the file's lines. `latest` stands for every run of the last command."""
+    """Return the named runs' ids and their export's lines. `latest` is the whole last command."""
     runs: dict[str, Run] = {}
     for name in names:
         runs |= {run.id: run for run in archive.find_all(name)}

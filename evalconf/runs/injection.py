@@ -223,7 +223,7 @@ def _compile_template(text: Any, place: str, tool: str | None) -> Template:
 
 
 def primary_language(value: Any) -> str | None:
-    """`de` for `de-CH`."""
+    """A locale's language, as `de` for `de-CH`."""
     code = _CODE.fullmatch(value.strip()) if isinstance(value, str) else None
     return code[1].lower() if code else None
 

@@ -102,7 +102,11 @@ class OpenRun:
         run = self.run
         if run.scope.record:
             self._recorder = Recorder(
-                self._project, run, self.plan.dataset, self._services.store, self._recording
+                project=self._project,
+                run=run,
+                dataset=self.plan.dataset,
+                store=self._services.store,
+                recording=self._recording,
             )
         run.stopped_early = None
         if self.account.resuming:

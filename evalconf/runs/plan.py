@@ -54,7 +54,7 @@ class Plan(NamedTuple):
 
 
 def open_recording(project: Project, run: Run) -> Recording:
-    """It never answers for a variant with another address or other headers, even offline."""
+    """Open a run's recording. It never answers for a variant with another address or headers."""
     path = project.root / "suites" / run.suite / f"recording.{run.target}.jsonl"
     recording = Recording(path, Pruner(partial(list_parts_read, project, run)))
     if paths := run.scope.overrides:

@@ -413,7 +413,7 @@ def spoil_answer(output: Output, other: Output | None) -> dict[str, Output]:
 
 
 def non_answer_kind(output: Output) -> str | None:
-    """`empty` or `refusal`, where the output is one itself."""
+    """Whether an output is itself `empty` or a `refusal`. None if it is neither."""
     if not (output.text.strip() or output.tool_calls or output.passages):
         return "empty"
     return "refusal" if _DECLINES.search(loose_form(output.text)) else None

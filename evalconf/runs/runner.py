@@ -56,7 +56,7 @@ class EarlyStop(Protocol):
     cases: list[Case]  # in the order in which they are to be counted
 
     def see(self, result: Result) -> StoppedEarly | None:
-        """Gives the stop once the verdict is clear."""
+        """Count one more result, and return the stop once the verdict is clear."""
 
 
 class _UntilStop:

@@ -68,7 +68,13 @@ def with_searches(
         if not (pins and retrieve) or name == fixture.collection:
             continue
         queries = render_queries(own, run.target, (c for c in plan.cases() if c.fixture == name))
-        search = _Search(own, Account(services, run.usage), fixture, pins, retrieve.top_k)
+        search = _Search(
+            project=own,
+            account=Account(services, run.usage),
+            fixture=fixture,
+            pins=pins,
+            top_k=retrieve.top_k,
+        )
         found = search.recorded(recording, queries.values())
         if missing := [query for query in dict.fromkeys(queries.values()) if query not in found]:
             found |= search.estimated(missing, estimate) if estimate else search.asked(missing)
@@ -144,7 +150,11 @@ class _Search:
 
     def _vectors(self) -> SnapshotVectors:
         return SnapshotVectors(
-            self._project, self._snapshots, self._id, self._settings(), self._account
+            project=self._project,
+            snapshots=self._snapshots,
+            snapshot=self._id,
+            settings=self._settings(),
+            account=self._account,
         )
 
     def _store(self) -> None:

@@ -61,7 +61,7 @@ def collect_sources(project: Project, run: Run) -> ProjectFiles:
 
 
 def without_data(sources: ProjectFiles) -> ProjectFiles:
-    """For others: the text of prompts and code, and of any other file only the hash."""
+    """The sources as others may have them: prompts and code whole, and any other file's hash."""
     return {
         key: replace(one, text=one.text and without_secrets(one.text))
         if key == "prompt" or one.is_prompt or re.search(_PROMPT_OR_CODE, one.name)

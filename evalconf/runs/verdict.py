@@ -46,7 +46,7 @@ class Verdict(Struct, frozen=True):
 
 
 def verdict_of(run: Run, worse: Sequence[str] = ()) -> Verdict:
-    """`worse` are the graders that a comparison beside this verdict shows to be so."""
+    """A run's verdict. `worse` names the graders that a comparison beside it shows to be so."""
     tally, aside = run.tally, _describe_tolerated(run)
     if new := tally.standings[Standing.NEW]:
         return Verdict(Exit.QUALITY, "fail", f"blocked by {plural(new, 'case')}", aside)
@@ -68,7 +68,7 @@ def verdict_of(run: Run, worse: Sequence[str] = ()) -> Verdict:
 
 
 def exit_code_of(runs: Iterable[Run]) -> Exit:
-    """Of a command that made several runs. What blocks goes before what is incomplete."""
+    """The exit code of several runs. What blocks goes before what is incomplete."""
     codes = {verdict_of(run).exit_code for run in runs}
     return Exit.QUALITY if Exit.QUALITY in codes else max(codes)
 

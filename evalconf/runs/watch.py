@@ -85,7 +85,7 @@ def _stamp(path: Path) -> _Stamp:
 
 
 class Watcher:
-    """It watches every file that evalconf has read, and what patterns and imports lead to."""
+    """Watches every file that evalconf has read, and what patterns and imports lead to."""
 
     def __init__(self) -> None:
         self._project: Project | None = None  # the last that could be loaded

@@ -168,7 +168,9 @@ class Mean(Struct, frozen=True):
         mean = fsum(value / n for value in values)
         spread = hypot(*(value - mean for value in values))
         skew = sqrt(n) * fsum(((v - mean) / spread) ** 3 for v in values) if spread else 0.0
-        return cls(n, mean, spread / sqrt(max(n - 1, 1)), skew, bounds)
+        return cls(
+            n=n, value=mean, deviation=spread / sqrt(max(n - 1, 1)), skew=skew, bounds=bounds
+        )
 
     @property
     def interval(self) -> Interval | None:
@@ -244,7 +246,7 @@ class Sums:
 
     @property
     def are_single(self) -> bool:
-        """No two cases share a cluster, so the plain methods hold."""
+        """Whether no two cases share a cluster, so that the plain methods hold."""
         return self.count == self.n
 
     @cached_property
@@ -393,7 +395,7 @@ class ClassTable(Struct, frozen=True):
 
     @property
     def classes(self) -> dict[str, ClassCounts]:
-        """Those that some case expects. Any other answer counts against recall."""
+        """The counts of each class that some case expects. Any other answer lowers recall."""
         given: Counter[str] = Counter()
         for row in self.cells.values():
             given.update(row)

@@ -1,8 +1,8 @@
 """The store's tables, as named migrations. Once released, a migration never changes.
 
-Converting responses and results that an earlier format holds, so that no reader knows of them. A
-migration converts the store's rows, once. Recordings and exported runs are converted as their
-files are loaded. All of it works on plain JSON, which later changes to the classes cannot move.
+A migration also converts the rows of an earlier format, once, so that no reader knows of them.
+Recordings and exported runs are converted as their files are loaded. All of it works on plain JSON,
+which later changes to the classes cannot move.
 """
 
 import sqlite3

@@ -310,7 +310,7 @@ class Snapshots:
                 )
 
     def figures(self, snapshot: str) -> list[SourceFigures]:
-        """Its sources in the order of their names, which is the order of an index."""
+        """A snapshot's sources in the order of their names, which is the order of an index."""
         rows = self.store.execute(
             "SELECT sources.* FROM snapshot_sources JOIN sources ON id = source_id"
             f" WHERE snapshot_key = (SELECT key FROM snapshots WHERE {_ONE}) ORDER BY name",
@@ -439,7 +439,7 @@ class History:
         return [Event(*row) for row in rows]
 
     def gate_results(self, snapshot: str) -> Iterable[Event]:
-        """Its events that carry a report, the newest first. Dropping a snapshot voids them."""
+        """A snapshot's events with a report, the newest first. Dropping it voids them."""
         rows = self._store.execute(
             f"SELECT {_SUMMARY}, report FROM gate_history"
             " WHERE collection = ? AND snapshot = ? AND (report IS NOT NULL OR action = 'dropped')"

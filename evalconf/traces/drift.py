@@ -1,7 +1,4 @@
-"""Setting production against a suite.
-
-What a drift check finds.
-"""
+"""Drift: setting production against a suite, to find what the suite does not cover."""
 
 import heapq
 from collections import Counter, defaultdict

@@ -1,6 +1,6 @@
 """Notes and failure modes, on traces and on cases: what they say now, and changing that.
 
-Changes to notes and modes that hold only for what a person saw, and that can be undone.
+A change holds only for what its maker saw, and can be undone.
 """
 
 import re
@@ -343,7 +343,7 @@ class Notebook:
 
     @contextmanager
     def editing(self) -> Iterator[None]:
-        """No other process writes during the block, which starts and ends with all read anew."""
+        """Keep other processes from writing in this block, and read all anew before and after."""
         had_turn = self._has_turn
         with nullcontext() if had_turn else take_turn(self.project.home, "notes"):
             if not had_turn:

@@ -1,7 +1,4 @@
-"""promptfoo's tests as the inputs of cases, and the prompts fitted to those.
-
-promptfoo's prompts, as lists of messages.
-"""
+"""promptfoo's tests as the inputs of cases, and its prompts as messages fitted to those."""
 
 import re
 from base64 import b64encode

@@ -13,7 +13,7 @@ from evalconf.core.yaml_files import dump_yaml
 from evalconf.project.loading import CONFIG_NAME, load_project
 from evalconf.project.lock import write_lock
 
-from ..init import write_new, write_project
+from ..init import write_new_files, write_project
 from .cases import (
     PromptDraft,
     Test,
@@ -145,7 +145,7 @@ def _gather_tests(
 def _write(config: Path, root: Path, files: dict[str, str]) -> list[str]:
     """It is tried elsewhere first, so that a project that cannot work leaves nothing behind."""
     with TemporaryDirectory() as folder:
-        write_new(trial := Path(folder).resolve(), files)
+        write_new_files(trial := Path(folder).resolve(), files)
         try:
             write_lock(load_project(trial))
         except InputError as error:

@@ -1,7 +1,4 @@
-"""Reading a promptfoo project: its files, its templates and its little JavaScript.
-
-The Nunjucks templates and the little JavaScript of promptfoo that have a plain meaning here.
-"""
+"""Reading a promptfoo project: its files, and what is plain in its Nunjucks and JavaScript."""
 
 import os
 import re
@@ -157,7 +154,7 @@ def validate_section(section: type[BaseModel], settings: Settings) -> Settings:
 
 
 def with_variables(text: Any) -> str:
-    """`{{ env.NAME }}` as `${NAME}`."""
+    """Turn each `{{ env.NAME }}` into `${NAME}`."""
     converted = ENVIRONMENT.sub(r"${\1}", str(text))
     if "{{" in converted or "{%" in converted:
         raise UnconvertibleError("an address or a header can take only `{{ env.NAME }}`")

@@ -301,7 +301,7 @@ class Module:
         self._functions: dict[str, str] = {}
 
     def add(self, name: str, code: str) -> str:
-        """`code` defines a function called NAME. Gives the reference to it."""
+        """Add a function, which `code` calls NAME, and return the reference to it."""
         word = re.sub(r"\W", "_", name, flags=re.ASCII)
         word = word if word.isidentifier() else f"_{word}"
         while word in self._functions or word in _TAKEN_NAMES or keyword.iskeyword(word):

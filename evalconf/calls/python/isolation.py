@@ -10,7 +10,7 @@ left_running = False  # whether a call in this process was given up before it en
 
 @contextmanager
 def isolate() -> Iterator[None]:
-    """Within it, users' functions get a worker process.
+    """Give users' functions a worker process, within this block.
 
     It is for commands. A program that calls evalconf expects its own objects and mocks to be used.
     """

@@ -204,7 +204,7 @@ class _Finder:
 
 
 def watch_imports() -> None:
-    """From here on, note the text that each of the user's modules is made from."""
+    """Note the text that each of the user's modules is made from, from here on."""
     if _Finder not in sys.meta_path:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _Finder)
     importlib.invalidate_caches()
@@ -216,7 +216,7 @@ def edited_modules() -> list[str]:
 
 
 def forget_modules(folders: Sequence[Path], edited: Sequence[str]) -> None:
-    """Any module of the project may hold something of an edited one, so all of them go."""
+    """Forget all of the project's modules, since any may hold something of an edited one."""
     inside = tuple(f"{folder}{os.sep}" for folder in folders)
     gone = {name for name, file in _users_modules() if name in edited or file.startswith(inside)}
     for name in gone:

@@ -219,7 +219,7 @@ class Late(Enum):
 
 
 class Crashed(NamedTuple):
-    """It, or a call beside it, ended the process that ran them."""
+    """A call, or one beside it, ended the process that ran them."""
 
     status: int
 
@@ -305,7 +305,7 @@ class LastingLoop:
             return self._current[0]
 
     def run(self, function: Callable[[], Value]) -> Value:
-        """For imports, which may make a client that asks for the running loop."""
+        """Call a function on the loop, as an import may make a client that asks for one."""
         if self._current and self._current[1] is threading.current_thread():
             return function()
         done: Future[Value] = Future()

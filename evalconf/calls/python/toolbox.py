@@ -50,14 +50,14 @@ class Toolbox:
         return await getattr(self, action)(*arguments)
 
     async def open(self, number: int, case: dict[str, Any] | None) -> list[dict[str, Any]]:
-        """Gives the tools' schemas. A dry run has no case, and builds nothing."""
+        """Build an attempt's environment, and return its tools' schemas. A dry run builds none."""
         instance = _instances[number] = _Instance(self._tools, own_thread=not self._is_async)
         if case is not None:
             instance.value = await instance.run(partial(self._environment, case))
         return [tool.schema for tool in self._tools.values()]
 
     async def use(self, number: int, name: str, arguments: dict[str, Any]) -> tuple[Any, bool]:
-        """Gives the result, and whether it is an error."""
+        """Call a tool, and return its result and whether that is an error."""
         instance = _instance(number)
         try:
             given = self._tools[name].checked(arguments)
@@ -75,7 +75,7 @@ class Toolbox:
         return calls
 
     async def read_state(self, number: int) -> dict[str, Any]:
-        """Gives the output's data."""
+        """Read the environment's state, as the output's data."""
         instance = _instance(number)
         if STATE not in self._hooks:
             return {}
@@ -247,7 +247,7 @@ class Signature:
         self.schema = {"name": name, "description": about, "parameters": schema}
 
     def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """As the types that the method names. Raises ValueError, in words for the model."""
+        """Convert arguments to the method's types, or raise ValueError in words for the model."""
         try:
             given = self._model.model_validate(arguments)
         except ValidationError as error:

@@ -159,7 +159,7 @@ class AssembledTrace(NamedTuple):
 
     @property
     def has_content(self) -> bool:
-        """Without capture, spans still name their tools."""
+        """Whether any text was captured. Without that, spans still name their tools."""
         said = (not isinstance(s, ToolCall) or s.arguments or s.result for s in self.steps)
         return bool(self.input or self.answer or self.unread or any(said))
 

@@ -22,6 +22,12 @@ def open_backend(project: Project, snapshots: Snapshots, account: Account | None
 
         place = project.place("collections", snapshots.collection, "backend", "postgres", "url")
         url = expand_variables(configured.postgres.url, place)
-        return PostgresBackend(project, snapshots, url, configured.postgres, account)
+        return PostgresBackend(
+            project=project,
+            snapshots=snapshots,
+            url=url,
+            settings=configured.postgres,
+            account=account,
+        )
     assert configured.python
     return PythonBackend(project, snapshots, configured.python)

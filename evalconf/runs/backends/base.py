@@ -212,4 +212,10 @@ def _read_hit(found: Any) -> Hit:
     if not isinstance(source, str) or ordinal is None:
         raise TypeError(f"a hit needs a source and an ordinal, but is {excerpt(repr(found))}")
     ref, text = str(field("ref") or bare_ref(source)), str(field("text") or "")
-    return Hit(source, int(ordinal), ref, storable(text), float(field("score") or 0))
+    return Hit(
+        source=source,
+        ordinal=int(ordinal),
+        ref=ref,
+        text=storable(text),
+        score=float(field("score") or 0),
+    )

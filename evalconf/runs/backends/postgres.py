@@ -81,7 +81,11 @@ class PostgresBackend:
         settings = IndexSettings.model_validate(found.settings)
         sources = [(s.name, s.warnings, s.error) for s in self._snapshots.figures(snapshot)]
         vectors = SnapshotVectors(
-            self._project, self._snapshots, snapshot, settings, self._account
+            project=self._project,
+            snapshots=self._snapshots,
+            snapshot=snapshot,
+            settings=settings,
+            account=self._account,
         ).of_chunks()
         # The first vector comes once all are embedded, which no open transaction should wait for.
         first = next(vectors, None)
@@ -114,7 +118,11 @@ class PostgresBackend:
             raise self._unknown_snapshot_error(snapshot)
         key, settings = rows[0][0], IndexSettings.model_validate(rows[0][1])
         embedder = SnapshotVectors(
-            self._project, self._snapshots, snapshot, settings, self._account
+            project=self._project,
+            snapshots=self._snapshots,
+            snapshot=snapshot,
+            settings=settings,
+            account=self._account,
         )
         vectors = embedder.of_queries(queries)
         statement = "SELECT * FROM evalconf_data.search(%s, %s, %s::integer, %s::vector)"

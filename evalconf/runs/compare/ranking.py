@@ -82,7 +82,9 @@ class Ranking(Struct):
         cases: int,
         notes: list[str],
     ) -> "Ranking":
-        ranking = cls(entries, columns, criterion, cases, notes)
+        ranking = cls(
+            entries=entries, columns=columns, criterion=criterion, cases=cases, notes=notes
+        )
         sign = 1 if ranking.low_is_better else -1
         for entry in entries:
             entry.best = not entry.obstacle and criterion not in entry.worse_on

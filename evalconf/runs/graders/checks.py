@@ -45,7 +45,7 @@ class Grader(Protocol):
     reads_calls: bool = False
 
     async def grade(self, case: Case, output: Output, caller: Caller) -> Grade:
-        """Raises NothingToCheckError for `na`, and UndecidedError for `error`."""
+        """Grade an output, or raise NothingToCheckError for `na` and UndecidedError for `error`."""
 
 
 class BuiltinCheck(Grader):
@@ -144,7 +144,7 @@ def _as_cells(value: Any) -> Any:
 
 
 def grade_score(number: SupportsFloat, scale: Scale, reason: str = "") -> Grade:
-    """Without `pass_at` it only measures: the outcome is `na`, and the score is kept."""
+    """Grade a score by its scale. Without `pass_at` the outcome is `na`, and the score is kept."""
     try:
         score = float(number)
     except (OverflowError, ValueError):

@@ -141,7 +141,7 @@ class JudgeReply(NamedTuple):
 
 
 def read_judge_reply(response: Response, judged: str = "") -> JudgeReply:
-    """Only a `verdict` field decides. `judged` is the text that the judge was shown."""
+    """Read a judge's reply, in which only a `verdict` field decides. `judged` is what it saw."""
 
     def unusable(cause: str) -> UnusableReplyError:
         return UnusableReplyError(f"the judge's reply {cause}: {excerpt(response.text)}", response)

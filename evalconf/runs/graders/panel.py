@@ -1,6 +1,6 @@
 """Grading an output. Runs, drift, judge measurement and the gate all do it here.
 
-The cause of a failure: the docs lack the fact, the search missed it, or the answer is wrong.
+A failure also gets its cause: the docs lack the fact, the search missed it, or the answer is wrong.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -110,7 +110,11 @@ def _make_grader(project: Project, name: str, services: Services) -> Grader:
         from evalconf.runs.graders.checks import FunctionGrader
 
         return FunctionGrader(
-            services.functions, check.python, check.timeout, check.of, check.scale
+            functions=services.functions,
+            reference=check.python,
+            seconds=check.timeout,
+            of=check.of,
+            scale=check.scale,
         )
     if check.embedder:
         from evalconf.calls.embeddings import NearnessModel

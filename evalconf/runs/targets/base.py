@@ -69,7 +69,7 @@ class Target(Protocol):
     """Turns a case into an output."""
 
     async def run(self, case: Case, caller: Caller) -> Output:
-        """Raises UndecidedError where there is no output."""
+        """Make a case's output, or raise UndecidedError where there is none."""
 
 
 class TargetSetup(Struct, frozen=True):
@@ -145,7 +145,7 @@ class Chunks:
         return list(self._records[fixture])  # the function may sort it in place
 
     def for_target(self, case: Case) -> tuple[list[DottedDict], str]:
-        """With a hash of them, for the cache."""
+        """The chunks that a target gets for a case, with a hash of them for the cache."""
         if case.fixture is None:
             cause = "the target takes chunks, but neither case nor suite names a fixture"
             raise UndecidedError(cause)

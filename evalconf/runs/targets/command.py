@@ -39,7 +39,7 @@ _REPORT_THEM = (
 
 
 class CommandTarget:
-    """Gives the program the case on stdin, and reads its stdout. It also answers its requests."""
+    """A program that gets the case on stdin and answers on stdout. Its requests are served."""
 
     remote = False
     address = b""

@@ -27,7 +27,7 @@ _current: ContextVar["Environment | None"] = ContextVar("environment", default=N
 
 
 def current_environment() -> "Environment | None":
-    """That of the attempt under way, if its target has one."""
+    """The environment of the attempt under way, if its target has one."""
     return _current.get()
 
 
@@ -139,7 +139,7 @@ def _as_cast(value: Any) -> Any:
 
 
 class WithEnvironment:
-    """Gives each attempt its own environment, and closes it however the attempt ends."""
+    """A target whose attempts each get an environment, which is closed however they end."""
 
     def __init__(self, setup: TargetSetup, target: Target) -> None:
         self._setup, self._target = setup, target

@@ -43,7 +43,7 @@ class McpEndpoint:
 
     @contextmanager
     def serving(self, environment: Environment) -> Iterator[str]:
-        """Gives the address of the environment's tools, which holds until the block ends."""
+        """Serve an environment's tools in this block, and yield their address."""
         path = f"/{token_urlsafe(16)}/mcp"
         self._environments[path] = environment
         try:

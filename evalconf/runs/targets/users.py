@@ -41,7 +41,7 @@ class UserPart(Protocol):
     """A user's part in one conversation."""
 
     async def next_message(self, steps: Sequence[Step]) -> str | None:
-        """`steps` are those since its last message. None ends the conversation."""
+        """Write the user's reply to the `steps` since their last. None ends the conversation."""
 
 
 class User:
