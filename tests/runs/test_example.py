@@ -110,6 +110,29 @@ def test_the_worker_for_users_code_starts_without_pydantic():
     assert "asyncio" in imported and "pydantic" not in imported
 
 
+WITHOUT_EXTRAS = """
+import importlib, pkgutil, sys
+import evalconf, evalconf.cli
+extras = "apsw sqlite_vec fastapi starlette uvicorn psycopg pyarrow opentelemetry distributed mcp"
+sys.modules.update(dict.fromkeys(extras.split()))
+for package in (evalconf, evalconf.cli):
+    for _, name, _ in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
+        try:
+            name.endswith("__main__") or importlib.import_module(name)
+        except (ImportError, evalconf.EvalconfError):
+            print(name.removeprefix("evalconf."))
+"""
+
+
+def test_only_the_modules_of_an_extra_need_it():
+    failed = subprocess.check_output([sys.executable, "-c", WITHOUT_EXTRAS], text=True)
+    assert set(failed.split()) == {
+        *("cli.server.access", "cli.server.app", "cli.server.bodies"),
+        *("runs.backends.dense", "runs.backends.postgres", "runs.backends.postgres_schema"),
+        *("runs.targets.mcp_endpoint", "runs.targets.mcp_tools"),
+    }
+
+
 def test_every_command_has_an_example_in_its_help(workspace):
     for name in (name for group in COMMANDS.values() for name in group):
         for words in [[], *([sub] for sub in getattr(cli.get_command(None, name), "commands", ()))]:

@@ -1,25 +1,23 @@
 """The default backend: an index on disk for each snapshot, and a switch in the store."""
 
 import shutil
-import threading
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from evalconf.calls.caller import Account
 from evalconf.core.chunk import Hit
-from evalconf.core.errors import IncompleteError, StateError, missing_extra
+from evalconf.core.errors import StateError
 from evalconf.core.files import shown_path, write_failure
 from evalconf.documents.search import (
     FUSION_DEPTH,
     TOKENISER_VERSION,
     Bm25Index,
     Scored,
-    find_best_chunks,
     fuse_rankings,
     matches_checksums,
     tokeniser_for,
@@ -31,11 +29,11 @@ from evalconf.runs.backends.vectors import SnapshotVectors
 from evalconf.store.database import hold_lock
 from evalconf.store.snapshots import Snapshots, Switch
 
+if TYPE_CHECKING:
+    from evalconf.runs.backends.dense import DenseIndex
+
 _CHUNKS_PER_COMMIT = 5000
 _SEARCH_THREADS = 4
-
-_FILE_NAME = "vectors.db"
-_MOST_NEIGHBOURS = 4096  # sqlite-vec's limit
 
 
 class _OpenIndex:
@@ -48,7 +46,9 @@ class _OpenIndex:
         self.lexical = Bm25Index.open(folder) if settings.method != "dense" else None
         self.dense: DenseIndex | None = None
         if settings.embedding:
-            self.dense = DenseIndex(folder)
+            from evalconf.runs.backends import dense
+
+            self.dense = dense.DenseIndex(folder)
 
     def rank(self, query: str, vector: bytes | None, top_k: int) -> list[Scored]:
         is_hybrid = self.settings.method == "hybrid"
@@ -154,7 +154,9 @@ class EmbeddedBackend:
     def _build(self, snapshot: str, folder: Path) -> None:
         settings = self._settings(snapshot)
         if settings.embedding:
-            build_dense_index(self._vectors(snapshot, settings).of_chunks(), folder)
+            from evalconf.runs.backends import dense
+
+            dense.build_dense_index(self._vectors(snapshot, settings).of_chunks(), folder)
         if settings.method != "dense":
             try:
                 Bm25Index.build(self._chunk_terms(snapshot, settings), folder)
@@ -212,60 +214,3 @@ def _missing_chunks_error(collection: str, snapshot: str) -> StateError:
         f"the chunks of snapshot {snapshot} are not in this store",
         hint=f"`evalconf snapshot list {collection}` shows those that are",
     )
-
-
-try:
-    import apsw  # many builds of Python's own sqlite3 cannot load extensions
-    import sqlite_vec
-except ImportError:
-    raise missing_extra("dense retrieval", "dense") from None
-
-
-def build_dense_index(vectors: Iterable[bytes], folder: Path) -> None:
-    """Index 32-bit float vectors under their positions."""
-    try:
-        with closing(_connect(folder, apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)) as db:
-            db.execute("BEGIN; CREATE TABLE shape (size INTEGER)")
-            size = 0
-            for size, vector in enumerate(vectors, start=1):
-                if size == 1:
-                    column = f"embedding float[{len(vector) // 4}] distance_metric=cosine"
-                    db.execute(f"CREATE VIRTUAL TABLE vectors USING vec0({column})")
-                db.execute("INSERT INTO vectors (rowid, embedding) VALUES (?, ?)", (size, vector))
-            db.execute("INSERT INTO shape VALUES (?); COMMIT", (size,))
-    except apsw.Error as error:
-        raise OSError(str(error)) from None
-
-
-class DenseIndex:
-    """An index that `build_dense_index` wrote, open for any thread to search."""
-
-    def __init__(self, folder: Path) -> None:
-        try:
-            self._db = _connect(folder, apsw.SQLITE_OPEN_READONLY)
-            self._size = min(self._db.execute("SELECT size FROM shape").get, _MOST_NEIGHBOURS)
-        except apsw.Error as error:
-            raise OSError(str(error)) from None
-        self._one_at_a_time = threading.Lock()
-
-    def search(self, vector: bytes, top_k: int) -> list[Scored]:
-        return find_best_chunks(lambda limit, _: self._fetch(vector, limit), top_k, self._size)
-
-    def _fetch(self, vector: bytes, limit: int) -> list[Scored]:
-        sql = "SELECT rowid, distance FROM vectors WHERE embedding MATCH ? AND k = ? ORDER BY 2"
-        try:
-            with self._one_at_a_time:
-                rows = self._db.execute(sql, (vector, limit))
-                return [Scored(row - 1, 1 - distance) for row, distance in rows]
-        except apsw.Error as error:
-            raise IncompleteError(
-                f"the vector search failed: {error}",
-                hint="check that the endpoint still serves the model that embedded the snapshot",
-            ) from None
-
-
-def _connect(folder: Path, flags: int) -> apsw.Connection:
-    db = apsw.Connection(str(folder / _FILE_NAME), flags)
-    db.enable_load_extension(True)
-    db.load_extension(sqlite_vec.loadable_path())
-    return db
