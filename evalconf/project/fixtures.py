@@ -220,7 +220,7 @@ class ChunkFinder:
         return found
 
     @cached_property
-    def _by_pair(self) -> list[array[int]]:
+    def _by_pair(self) -> "list[array[int]]":
         """The chunks that have each pair of words. Pairs share slots, which bounds the memory."""
         slots = [array("I") for _ in range(_SLOTS_A_CHUNK * len(self._chunks) + 1)]
         for at, chunk in enumerate(self._chunks):
