@@ -123,11 +123,8 @@ def _find_faults(
         if not any(_has_applied(after, name) for name in after.pins.graders):
             yield "", "no code check or trusted judge applied to any answer"
     rates = [rate_of(after.tally, name) for name in after.pins.graders]
-    if (
-        not (compared or after.tally.scores)
-        and any(r.n for r in rates)
-        and not any(r.k for r in rates)
-    ):
+    is_measured = any(map(after.tally.only_measures, after.pins.checks))
+    if not (compared or is_measured) and any(r.n for r in rates) and not any(r.k for r in rates):
         yield "", "the first snapshot passes no check in any case"
     for row in compared.rows if compared else ():
         by_chance = sum(row.name in graders for graders in trial.by_chance.values())
