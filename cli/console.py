@@ -5,6 +5,8 @@ table. For colour, use `styled`. rich is imported only when it draws something, 
 that prints JSON never asks for.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import shutil

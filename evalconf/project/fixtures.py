@@ -3,6 +3,8 @@
 A fixture with no hash, such as `fixture: docs`, stands for a collection's docs as they are today.
 """
 
+from __future__ import annotations
+
 import os
 import re
 import threading
@@ -220,7 +222,7 @@ class ChunkFinder:
         return found
 
     @cached_property
-    def _by_pair(self) -> "list[array[int]]":
+    def _by_pair(self) -> list[array[int]]:
         """The chunks that have each pair of words. Pairs share slots, which bounds the memory."""
         slots = [array("I") for _ in range(_SLOTS_A_CHUNK * len(self._chunks) + 1)]
         for at, chunk in enumerate(self._chunks):
