@@ -112,8 +112,9 @@ OnDecision = Callable[[ProviderReply | ConnectionError | None], object]
 class Link:
     """The end that users' code has. Any thread may use it."""
 
-    def __init__(self, post: Callable[[Asked | Reported], None]) -> None:
-        self.is_open = True  # once it is not, users' code is left alone
+    def __init__(self, post: Callable[[Asked | Reported], None], *, lets_go: bool = False) -> None:
+        """With `lets_go`, a task that a case leaves behind may call models once this is closed."""
+        self.is_open, self.lets_go = True, lets_go
         self._post = post
         self._is_answered = True
         self._numbers = count()
@@ -144,7 +145,7 @@ class Link:
                 self._waiting.popitem()[1](ConnectionError("the run has ended"))
 
     def close(self) -> None:
-        """For a process that goes on after the run, and whose later calls are its own affair."""
+        """For a process that goes on after the run, and whose other calls are its own affair."""
         self.is_open = False
         self.hang_up()
 

@@ -100,28 +100,37 @@ if __name__ == "__main__":
         sys.stdin.read()
 """
 DYING_APP = """
-import os, pathlib, signal
+import json, os, pathlib, signal, urllib.request
+
+def ask(text):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+    with urllib.request.urlopen(os.environ["MODEL_URL"] + "/chat/completions", body) as reply:
+        return json.load(reply)["choices"][0]["message"]["content"]
 
 def draft(case):
+    said = ask(case["text"])
     fuse = pathlib.Path(__file__).with_name("fuse")
     if case["id"] == "c20" and fuse.exists():
         fuse.unlink()
         os.kill(os.getpid(), signal.SIGKILL)
-    return case["text"] if case["id"] != "c7" else 1 / 0
+    return said if case["id"] != "c7" else 1 / 0
 
 def judge(output, case):
     return len(case["id"]) == 2, "a long id"
 """
 
 
-def test_a_dask_cluster_that_loses_a_worker_gives_a_local_runs_results(evals, workspace):
+def test_a_dask_cluster_that_loses_a_worker_gives_a_local_runs_results(evals, workspace, server):
     pytest.importorskip("distributed")
     workspace.write("app.py", DYING_APP)
     judges = {"j": {"python": "app.py:judge"}}
     evals.setup(TEXTS * 6, targets={"t": {"python": "app.py:draft"}}, judges=judges)
 
     def results():
-        return {k: (c["output"], c["results"]) for k, c in evals.cases().items()}
+        return {
+            name: (case["output"], case["results"], [step["text"] for step in case["steps"]])
+            for name, case in evals.cases().items()
+        }
 
     evals.run("--tier", "regression", code=1)
     local, fuse = results(), workspace.write("fuse", "")
@@ -129,12 +138,17 @@ def test_a_dask_cluster_that_loses_a_worker_gives_a_local_runs_results(evals, wo
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as cluster:
-        run = workspace.spawn(
-            "run", "--tier", "regression", "--dask", cluster.stdout.readline().strip()
-        )
-        assert "cases of s failed." in run.communicate(timeout=120)[0]
-    assert not fuse.exists()
-    assert results() == local
+        flags = ["--tier", "regression", "--dask", cluster.stdout.readline().strip()]
+        run = workspace.spawn("run", "--no-cache", *flags)
+        assert "cases of s failed." in run.communicate(timeout=240)[0]
+        assert not fuse.exists()
+        assert results() == local
+        paid = len(server.calls)
+        assert evals.run("--case", "c0", *flags)["calls"]["cached"] == 1
+        workspace.edit("app.py", '["text"])', '["text"] + "?")')
+        evals.run("--case", "c0", "--offline", "--unlocked", *flags, code=4)
+        assert "--offline, and neither" in evals.cases()["c0"]["error"]
+        assert len(server.calls) == paid
 
 
 READING_APP = """

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,10 @@ class Functions:
         self._added: set[str] = set()
         self._parameters: dict[str, Parameters] = {}
 
+    def warming_up(self) -> AbstractContextManager[None]:
+        """Start the worker, if there is to be one, beside the work in this block."""
+        return self._host().warming_up()
+
     def load(self, reference: str, source: str | None = None, version: str | None = None) -> None:
         """Import a function now, so that a broken file is reported before any case runs.
 
@@ -45,9 +50,11 @@ class Functions:
             self._parameters[reference] = self._host().load(code)
             self._codes[reference] = code
 
-    async def load_captured(self, reference: str, version: str | None, capture: OwnCalls) -> None:
+    async def load_captured(
+        self, reference: str, capture: OwnCalls, source: str | None, version: str | None
+    ) -> None:
         """The same for an application, whose model calls on import go to `capture`."""
-        if code := self._unloaded(reference, None, version):
+        if code := self._unloaded(reference, source, version):
             self._parameters[reference] = await self._host().load_captured(code, capture)
             self._codes[reference] = code
 
@@ -66,10 +73,6 @@ class Functions:
         """Let `reference` stand for a function of this process, which is in no file."""
         self._added.add(reference)
         self._parameters[reference] = self._here.add(reference, function)
-
-    def is_remote(self, reference: str) -> bool:
-        """Whether it runs on other machines, unless its model calls are captured."""
-        return False
 
     def names(self, reference: str) -> frozenset[str]:
         """Its parameters, so that a caller need not work out an offer that it would not take."""

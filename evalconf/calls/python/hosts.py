@@ -15,8 +15,9 @@ import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -87,6 +88,10 @@ class Host(ABC):
         self._heard = 0.0
         self._watching = False
         self._switchboard = Switchboard(self._decide)
+
+    @contextmanager
+    def warming_up(self) -> Iterator[None]:
+        yield
 
     @abstractmethod
     def load(self, code: Code) -> Parameters: ...
@@ -202,6 +207,7 @@ class ThisProcess(Host):
         self._functions: dict[str, Callable[..., Any]] = {}
         self._done: deque[tuple[int, Any]] = deque()
         self._waking = False
+        self._context = copy_context()  # or what users' code posts would be handled in its own
         self._link: Link | None = None
 
     def load(self, code: Code, owner: object = LEFT_ALONE) -> Parameters:
@@ -213,7 +219,9 @@ class ThisProcess(Host):
 
     def _owner(self, number: int) -> Owner:
         if self._link is None:
-            self._link = Link(partial(self._post_on_link, asyncio.get_running_loop()))
+            post = partial(self._post_on_link, asyncio.get_running_loop())
+            # A task on the program's own loop may go on to serve that program.
+            self._link = Link(post, lets_go=self._loop is not None)
             start_intercepting(self._link)
         return Owner(self._link, number)
 
@@ -259,7 +267,7 @@ class ThisProcess(Host):
         if not self._waking:
             self._waking = True
             with suppress(RuntimeError):  # the run has ended
-                loop.call_soon_threadsafe(self._deliver)
+                loop.call_soon_threadsafe(self._deliver, context=self._context)
 
     def _deliver(self) -> None:
         self._waking = False
@@ -347,6 +355,15 @@ class WorkerProcess(Host):
         self._loaded: Any = None  # the answer to the last load
         self._held: list[tuple[int, Invocation]] = []  # until all is loaded
         self._gave_up = False
+
+    @contextmanager
+    def warming_up(self) -> Iterator[None]:
+        self._started()
+        try:
+            yield
+        except BaseException:
+            self._thaw()
+            raise
 
     def load(self, code: Code) -> Parameters:
         process = self._started()

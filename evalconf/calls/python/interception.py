@@ -71,7 +71,7 @@ def _wrap_libraries() -> None:
 def _leave_child_alone() -> None:
     """A forked process would ask in its parent's name, and the parent would get the answer."""
     for link in _links:
-        link.is_open = False
+        link.is_open, link.lets_go = False, True
 
 
 class _Call:
@@ -139,6 +139,8 @@ def _call_to(method: str, address: object) -> _Call | None:
         return _Call(owner.link, owner.number, url)
     # An owner that has ended may have left a task behind, which serves a later run.
     link = next((one for one in reversed(_links) if one.is_open), None)
+    if link is None and isinstance(owner, Owner) and not owner.link.lets_go:
+        link = owner.link  # which refuses it
     return _Call(link, None, url) if link else None
 
 

@@ -17,7 +17,7 @@ from evalconf.calls.python.functions import FunctionError
 from evalconf.calls.recording import NO_CASE
 from evalconf.calls.request import Endpoint, Request
 from evalconf.core.case import Case
-from evalconf.core.errors import IncompleteError, InputError, UndecidedError, notify
+from evalconf.core.errors import IncompleteError, InputError, UndecidedError
 from evalconf.core.hashing import canonical_json
 from evalconf.core.message_parts import plain_json
 from evalconf.core.output import Output, Response
@@ -39,7 +39,7 @@ async def start_application(setup: TargetSetup, account: Account) -> None:
     caller = Caller(account, NO_CASE)
     capture = Capture(caller, setup.name, setup.project.model_entries)
     try:
-        await services.functions.load_captured(reference, setup.pins.code, capture)
+        await services.functions.load_captured(reference, capture, None, setup.pins.code)
         capture.raise_for_refusal()
     except (InputError, UndecidedError):
         try:
@@ -91,7 +91,9 @@ class PythonTarget:
         if self._chunks:
             offered["chunks"], *hashes = self._chunks.for_target(case)
         request = self._setup.request(self, canonical_json(case.given), caller.repeat, *hashes)
-        request = replace(request, params=offered, capture=self._capture_for(caller))
+        is_captured = self._setup.settings.capture
+        capture = Capture(caller, self._setup.name, self._models) if is_captured else None
+        request = replace(request, params=offered, capture=capture)
         response = await caller.respond(request, self._setup.name)
         output = response.as_output()
         # An earlier version's cache does not say whether they were reported.
@@ -99,19 +101,6 @@ class PythonTarget:
         if is_told or (response.reported is None and (response.steps or response.tool_calls)):
             return output
         return replace(output, unreported=_RETURN_THEM)
-
-    def _capture_for(self, caller: Caller) -> Capture | None:
-        setup, options = self._setup, caller.services.options
-        if not setup.settings.capture:
-            return None
-        if setup.services.functions.is_remote(self._reference):
-            if not (options.offline or options.record or options.budget is not None):
-                return None
-            notify(
-                f"'{setup.name}' runs here and not on the cluster, where its own model calls "
-                "would escape --offline, --budget and --record"
-            )
-        return Capture(caller, setup.name, self._models)
 
     def priced(self, response: Response) -> Response:
         return response

@@ -314,6 +314,27 @@ def test_code_that_outlives_the_run_makes_no_call(app, workspace, server):
     assert not server.calls
 
 
+def test_a_task_that_outlives_evaluate_makes_no_call(workspace, server, monkeypatch):
+    point_at(server, monkeypatch)
+    client, tasks, has_returned, has_tried = {}, [], threading.Event(), threading.Event()
+    exec(CLIENT, client)
+
+    async def afterwards():
+        await asyncio.to_thread(has_returned.wait)
+        with pytest.raises(ConnectionError, match="the run has ended"):
+            client["ask"]("bye")
+        has_tried.set()
+
+    async def answer(case):
+        tasks.append(asyncio.create_task(afterwards()))
+        return "ok"
+
+    checks = {"ok": {"type": "contains", "value": "ok"}}
+    evalconf.evaluate(answer, [{"id": "a"}], checks)
+    has_returned.set()
+    assert has_tried.wait(30) and not server.calls
+
+
 def test_a_forked_process_makes_its_own_calls(app, workspace, server):
     code = """
         def answer(case):
@@ -584,10 +605,3 @@ def test_a_crash_beside_it_does_not_double_a_cases_steps(app, workspace):
     crashed, fine = cases(workspace)
     assert "exit code 3" in crashed["error"]
     assert [step["text"] for step in fine["steps"]] == ["Be brief.", "A-1", "A-1"]
-
-
-def test_with_dask_an_application_stays_here_to_be_kept_offline(app, workspace, server):
-    pytest.importorskip("distributed")
-    app(ASKS)
-    done = workspace.run("run", "--offline", "--dask", server.origin, code=4)
-    assert "runs here and not on the cluster" in done.text and not server.calls
