@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from support import spans
 from support.evals import MODEL, PYTHON_JUDGE
 from support.model_server import Reply
 from support.suites import Priced
@@ -21,8 +22,9 @@ TOOL_RESULT = {"mail": "tool@example.org", "card": "5555555555554444", "password
 UNREAD = {"session_token": "madeUpSession0123456789", "customer": "reply@example.org"}
 IN_TRACE = ["trace@example.org", "+49 30 1234567", "4111 1111 1111 1111", "sk-madeup1234567890abc"]
 IN_DATA_FILE = "DE89370400440532013000"
+SECRETS = ["0011223344556677aa", "9f8e7d6c", "1a2b3c4d5e6f", "5566url"]
 PLANTED = [
-    *("0011223344556677aa", "9f8e7d6c", "1a2b3c4d5e6f", "5566url", "id@example.org"),
+    *(*SECRETS, "id@example.org"),
     *(*TOOL_RESULT.values(), *UNREAD.values(), *IN_TRACE, IN_DATA_FILE),
 ]
 
@@ -107,6 +109,7 @@ ON_RUNS = [
     "run --record --junit out/junit.xml",
     "baseline set latest",
     "run --tier regression",
+    "rank previous latest --html out/rank.html",
     "runs export -o out/runs.jsonl",
     *(f"report latest -o out/report.{kind}" for kind in ("md", "html", "csv", "xml")),
     "judge drafts j --from latest",
@@ -118,6 +121,8 @@ ON_TRACES = [
     "traces sample -n 2 --save",
     "traces note id@example.org trace@example.org --mode leak",
     "traces modes leak --describe Leaks",
+    f"traces note t2 {ECHO.replace(' ', ',')},trace@example.org",
+    "traces cluster --model m",
     "traces to-cases",
     "traces to-drafts j",
 ]
@@ -161,6 +166,12 @@ def leaks(texts):
     return [(name, one) for name, text in texts.items() for one in PLANTED if one in text]
 
 
+def secrets_in_store(workspace):
+    stored = b"".join(path.read_bytes() for path in workspace.root.glob(".evalconf/evalconf.db*"))
+    assert stored
+    return [one for one in SECRETS if one.encode() in stored]
+
+
 @pytest.mark.parametrize("kind", TARGETS)
 def test_nothing_planted_in_a_run_is_written(planted, workspace, server, monkeypatch, kind):
     target, server.answer = TARGETS[kind]
@@ -171,17 +182,25 @@ def test_nothing_planted_in_a_run_is_written(planted, workspace, server, monkeyp
     texts |= written_by(workspace, ["runs export -o out/later.jsonl"])
     for name in ("suites/s/recording.t.jsonl", "out/runs.jsonl", "judges/j/drafts.jsonl"):
         assert "Failed with [hidden] [hidden: DB_PASSWORD]" in texts[name]
-    assert "Failed with" in texts["summary.md"] and not leaks(texts)
+    assert "Failed with" in texts["summary.md"] and "out/rank.html" in texts
+    assert not leaks(texts) and not secrets_in_store(workspace)
+    if kind in ("captured", "command"):
+        asked = str([one["asked"] for one in workspace.lines("suites/s/recording.t.jsonl")[1:]])
+        assert "[hidden]" in asked and "@redacted.example" in asked
 
 
-def test_nothing_planted_in_a_trace_is_written(planted, workspace):
+def test_nothing_planted_in_a_trace_is_written(planted, workspace, server):
     said = f"{', '.join(IN_TRACE)}, {ECHO}"
     steps = [{"kind": "tool", "name": "look", "arguments": {}, "result": json.dumps(TOOL_RESULT)}]
     trace = {"text": said, "draft": said, "steps": steps, "by": {IN_TRACE[0]: 1}}
     other = trace | {"id": "t2", "text": f"Once more: {said}"}
     workspace.write("in/traces.jsonl", [trace | {"id": "id@example.org"}, other])
     planted({"field": "text"})
+    group = {"name": "echo", "description": f"It said {ECHO}", "notes": [1]}
+    server.script(json.dumps({"groups": [group]}))
     texts = written_by(workspace, ON_TRACES)
+    texts["what the model was sent"] = json.dumps([call.body for call in server.calls])
+    assert server.calls and any("It said [hidden]" in text for text in texts.values())
     assert all(
         "@redacted.example" in texts[name] for name in ("cases.jsonl", "judges/j/drafts.jsonl")
     )
@@ -206,6 +225,43 @@ def test_nothing_planted_in_the_docs_is_written_by_the_gate(docs, workspace, mon
     texts = {n: text for n, text in written_by(workspace, []).items() if not n.startswith("docs/")}
     for name in ("out/blocked.md", "out/waived.md", "collections/docs/decisions.jsonl"):
         assert "hidden" in texts[name]
+    assert not leaks(texts)
+
+
+def test_nothing_planted_in_a_request_is_kept_or_told_by_the_server(docs, workspace, monkeypatch):
+    from starlette.testclient import TestClient
+
+    from evalconf.cli.server.access import Tokens
+    from evalconf.cli.server.app import create_app
+
+    for name, value in ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    priced = Priced(docs)
+    priced.promote()
+    priced.configure(approval="required")
+    workspace.edit("docs/guide.md", "lemon is sold", f"lemon is sold {ECHO}")
+    app = create_app(docs.project, Tokens("admin", "reader", False, "sender"))
+    client = TestClient(app, "http://127.0.0.1", headers={"Authorization": "Bearer admin"})
+    texts = {}
+
+    def ask(method, path, body=None):
+        reply = client.request(method, path, json=body)
+        assert reply.is_success, reply.text
+        texts[f"{method} {path}"] = reply.text
+        return reply.json()
+
+    trace = spans.refund(f"{', '.join(IN_TRACE)}, {ECHO}", json.dumps(TOOL_RESULT))
+    ask("POST", "/v1/traces", spans.export(*trace))
+    made = ask("POST", "/collections/docs/snapshots")
+    snapshot = f"/collections/docs/snapshots/{made['snapshot_id']}"
+    ask("POST", f"{snapshot}/promote")
+    ask("GET", snapshot)
+    ask("POST", f"{snapshot}/approve", {"reason": ECHO})
+    ask("POST", "/collections/docs/rollback", {"reason": ECHO})
+    assert "hidden" in str(ask("GET", "/collections/docs/history"))
+    written = written_by(workspace, ["traces sample -n 1 --save"])
+    texts |= {name: text for name, text in written.items() if not name.startswith("docs/")}
+    assert any("@redacted.example" in text for text in texts.values())
     assert not leaks(texts)
 
 
