@@ -1,7 +1,7 @@
 """One command's runs: starting them, and holding them against each other or an earlier run."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ from evalconf.core.run import CallOptions, Run, Selection, StoppedEarly
 from evalconf.core.tally import cluster_key
 from evalconf.project.failure_modes import drop_measured_modes
 from evalconf.project.loading import Project
+from evalconf.project.pins import default_target
 from evalconf.runs.archive import name_in_words, named_runs, resolve_run
 from evalconf.runs.clusters import suite_clusters
 from evalconf.runs.compare.comparison import PairedCases, compare_runs
@@ -70,21 +71,30 @@ def run_batch(
     budget: Budget | None = None,
 ) -> Batch:
     """Plan and carry out one command's runs. A `budget` is one that earlier runs have drawn on."""
-    if resume:
-        with open_store(project.home) as store:
-            plans = plan_resumption(project, store, selection, options)
-        began = plans[0].run.scope
-        options = replace(options, no_cache=began.no_cache, record=began.record)
-    else:
-        plans = plan_runs(project, selection)
-    on_start([plan.run for plan in plans])
-    functions = None
+    functions = Functions(project.root)
     if dask:
         from evalconf.runs.dask import DaskFunctions
 
         functions = DaskFunctions(project, dask)
+    # None of the user's code runs until the plans have passed the lock.
+    with functions.warming_up() if _may_run_python(project, selection) else nullcontext():
+        if resume:
+            with open_store(project.home) as store:
+                plans = plan_resumption(project, store, selection, options)
+            began = plans[0].run.scope
+            options = replace(options, no_cache=began.no_cache, record=began.record)
+        else:
+            plans = plan_runs(project, selection)
+        on_start([plan.run for plan in plans])
     work = partial(_run_and_compare, project, plans, selection, on_progress, budget=budget)
     return with_services(project, options, work, functions)
+
+
+def _may_run_python(project: Project, selection: Selection) -> bool:
+    config = project.config
+    suites = (name for name in config.suites if name in (selection.suites or [name]))
+    names = selection.targets or [default_target(project, suite) for suite in suites]
+    return any(target.python for name, target in config.targets.items() if name in names)
 
 
 async def arun_batch(

@@ -352,8 +352,6 @@ def scheduler():
 
 
 def can_go_together(target, grader, sabotage, mode):
-    if (target, mode) == ("captured", "on Dask"):
-        return False  # calls that are made on a cluster are not captured
     needs = GRADERS[grader].needs | SABOTAGES[sabotage].needs | MODES[mode].needs
     return needs <= TARGETS[target].offers | GRADERS[grader].offers
 
