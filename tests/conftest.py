@@ -2,13 +2,16 @@ import gc
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+from evalconf.store import database
 from support.evals import Evals
 from support.forked import ForkedPython
 from support.knowledge import Docs
@@ -62,8 +65,29 @@ def forked_workers(monkeypatch):
         monkeypatch.setattr(f"{module}.subprocess", forking)
 
 
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    with database.open_store(tmp_path_factory.mktemp("empty")) as store:
+        return store.path
+
+
 @pytest.fixture
-def workspace(tmp_path, monkeypatch, forked_workers):
+def copied_tables(monkeypatch, empty_store):
+    """A new store gets a copy of the tables that the migrations have made once."""
+    migrate = database._migrate
+
+    def copy_or_migrate(store):
+        with database.hold_lock(store.path.with_suffix(".migrating")):
+            if not store.execute("SELECT 1 FROM sqlite_master").fetchall():
+                with closing(sqlite3.connect(empty_store)) as empty:
+                    return empty.backup(store.connection)
+        return migrate(store)
+
+    monkeypatch.setattr(database, "_migrate", copy_or_migrate)
+
+
+@pytest.fixture
+def workspace(tmp_path, monkeypatch, forked_workers, copied_tables):
     root = tmp_path / "project"
     root.mkdir()
     monkeypatch.chdir(root)

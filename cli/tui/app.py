@@ -49,6 +49,7 @@ LIGHT = Theme(
 )
 
 _SECTIONS = ("This page", "Moving about", "Everywhere")
+_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (150, "-wide")]
 
 
 def _find_page_class(name: str) -> type[Page]:
@@ -93,18 +94,12 @@ def _find_page_class(name: str) -> type[Page]:
     raise KeyError(name)
 
 
-def _create_page(name: str) -> Page:
-    page = _find_page_class(name)()
-    page.tab = name
-    return page
-
-
 class EvalconfApp(Shell):
     """The TUI, with its pages, themes, help and command palette."""
 
     TITLE = "evalconf"
     CSS_PATH = "app.tcss"
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (110, "-medium"), (150, "-wide")]  # noqa: RUF012
+    HORIZONTAL_BREAKPOINTS = _BREAKPOINTS
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
             Binding(str(number), f"page('{name}')", entry.title, show=False)
@@ -131,7 +126,14 @@ class EvalconfApp(Shell):
         self.stylesheet.set_variables(self.get_css_variables())
         self._styled_with = self.theme
         for name in PAGES:
-            self.add_mode(name, partial(_create_page, name))
+            self.add_mode(name, partial(self._create_page, name))
+
+    def _create_page(self, name: str) -> Page:
+        page = _find_page_class(name)()
+        page.tab = name
+        # Textual would style and lay out the page once without its width's class.
+        fitting = [one for least, one in _BREAKPOINTS if self.size.width >= least]
+        return page.add_class(fitting[-1], update=False)
 
     def refresh_css(self, animate: bool = True) -> None:
         """Textual would parse all CSS twice for each new page. Only another theme changes it."""

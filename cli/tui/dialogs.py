@@ -41,6 +41,7 @@ class Dialog(ModalScreen[Answer | None]):
     """A framed box with a title, a text and controls, which closes with an answer."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel", "Cancel")]
+    HORIZONTAL_BREAKPOINTS = []  # noqa: RUF012 (it looks the same at any width)
     KEYS = "enter save · esc cancel"
 
     def __init__(self, title: str, text: Piece = "") -> None:

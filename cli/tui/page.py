@@ -448,6 +448,7 @@ class Tab(Line):
     def __init__(self, number: int, page: str) -> None:
         super().__init__(line(literal(f"{number} ", "dim"), PAGES[page].title))
         self._page = page
+        self.set_class(number == 1, "-first", update=False)
 
     def on_mount(self) -> None:
         # Not by the app's mode, which from Python 3.12 on is set only after this.

@@ -91,7 +91,8 @@ class KeyFooter(Footer):
         while keys[2:] and sum(_measure_key(key) + gap for key in keys) >= self._width:
             del keys[-3]
         for key in keys:
-            yield key.add_class("-compact", update=False)  # or it is styled a second time
+            # Given only once it is mounted, a class would have it styled a second time.
+            yield key.update_classes({"-compact": True, "-last": key is keys[-1]}, update=False)
 
     def on_resize(self) -> None:
         if self._width != self.app.size.width:

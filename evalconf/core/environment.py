@@ -5,6 +5,7 @@ import re
 import site
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 from evalconf.core.errors import InputError
@@ -94,6 +95,7 @@ def user_name(root: Path) -> str:
     )
 
 
+@cache  # each load of a user's function asks it about every imported module
 def is_users(file: str) -> bool:
     """Whether a Python file is the user's own, and not evalconf's, Python's or a library's."""
     return not file.startswith(_NOT_USERS) and "site-packages" not in file

@@ -210,9 +210,10 @@ def sign_flip_p(differences: Sequence[float]) -> float:
     fewer = min(sum(s for s in steps if s > 0), -sum(s for s in steps if s < 0))
     # One integer holds, digit by digit, how many subsets of the steps have each sum.
     bits, subsets = len(steps) + 2, 1
-    for step in steps:
-        subsets += subsets << (abs(step) * bits)
-    tail = (subsets & ((1 << ((fewer + 1) * bits)) - 1)) % ((1 << bits) - 1)  # the digits' sum
+    up_to_fewer = (1 << ((fewer + 1) * bits)) - 1
+    for step in sorted(map(abs, steps)):  # the small ones first keep the integer short for longest
+        subsets = (subsets + (subsets << (step * bits))) & up_to_fewer
+    tail = subsets % ((1 << bits) - 1)  # the digits' sum
     return min(1.0, 2 * tail / (1 << len(steps)))
 
 
