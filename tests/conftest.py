@@ -91,6 +91,8 @@ def workspace(tmp_path, monkeypatch, forked_workers, copied_tables):
     root = tmp_path / "project"
     root.mkdir()
     monkeypatch.chdir(root)
+    # Or a busy machine would add lines of progress to what a command prints.
+    monkeypatch.setattr("evalconf.cli.console._LINE_SECONDS", float("inf"))
     return Workspace(root)
 
 
