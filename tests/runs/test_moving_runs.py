@@ -139,7 +139,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_a_local_runs_results(evals, wo
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as cluster:
         flags = ["--tier", "regression", "--dask", cluster.stdout.readline().strip()]
-        run = workspace.spawn("run", "--no-cache", *flags)
+        run = workspace.fork("run", "--no-cache", *flags)
         assert "cases of s failed." in run.communicate(timeout=240)[0]
         assert not fuse.exists()
         assert results() == local
@@ -174,7 +174,7 @@ def test_dask_runs_a_grid_on_the_files_as_they_are_now(evals, workspace):
         flags = ["--json", "--set", "params.k=1,2", "--dask", cluster.stdout.readline().strip()]
 
         def outputs():
-            runs = json.loads(workspace.spawn("run", *flags).communicate(timeout=120)[0])["runs"]
+            runs = json.loads(workspace.fork("run", *flags).communicate(timeout=120)[0])["runs"]
             return [{case["output"] for case in evals.cases(run["id"]).values()} for run in runs]
 
         assert outputs() == [{"ok 1"}, {"ok 2"}]
