@@ -44,15 +44,6 @@ _ALIKE = 0.8  # the share of words that two warnings of one kind have in common
 # Quoted text, and a word with a digit or with the punctuation of a path or an id.
 _NAME = re.compile(r"""(?<!\w)'[^']*'|"[^"]*"|\S*(?:\d|\w[./_#-]\w)\S*""")
 
-# A sign and a word go with each colour, so that no meaning rests on colour alone.
-OUTCOME_LOOKS = {
-    "pass": ("✓", "green"),
-    "fail": ("✗", "red"),
-    "error": ("!", "yellow"),
-    "na": ("–", "dim"),
-}
-VERDICT_LOOKS = {"better": ("▲", "bold green"), "worse": ("▼", "bold red")}
-
 _TONE_STYLES = {
     "plain": "none",
     "muted": "dim",
@@ -62,7 +53,12 @@ _TONE_STYLES = {
     "user": "bold blue",
     "assistant": "bold green",
     "objection": "bold red",
-    **{tone: style for tone, (_, style) in (OUTCOME_LOOKS | VERDICT_LOOKS).items()},
+    "pass": "green",
+    "fail": "red",
+    "error": "yellow",
+    "na": "dim",
+    "better": "bold green",
+    "worse": "bold red",
 }
 
 _LINE_SECONDS = 5.0
@@ -335,11 +331,6 @@ class WarningGroups:
 def _are_alike(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
     matcher = SequenceMatcher(None, one, other)
     return matcher.quick_ratio() >= _ALIKE and matcher.ratio() >= _ALIKE
-
-
-def verdict_text(verdict: str) -> Text:
-    sign, style = VERDICT_LOOKS.get(verdict, ("", "dim"))
-    return styled(f"{sign} {verdict}".strip(), style)
 
 
 class _Reporter:

@@ -34,7 +34,7 @@ from evalconf.core.output import Response, Spending, add_costs
 from evalconf.core.run import CallOptions
 from evalconf.core.secrets import secret_hider
 from evalconf.core.settings import ModelEntry
-from evalconf.core.text import json_safe, storable, too_deep_error
+from evalconf.core.text import make_json_safe, storable, too_deep_error
 from evalconf.store.cache import Cache
 from evalconf.store.database import Store, open_store
 
@@ -403,7 +403,7 @@ def received(live: Response) -> Response:
         fields = to_builtins(live)
     except RecursionError:
         raise too_deep_error() from None
-    return convert(json_safe(fields, lambda text: hide(storable(text))), Response)
+    return convert(make_json_safe(fields, lambda text: hide(storable(text))), Response)
 
 
 class CallEstimate(Struct):

@@ -42,7 +42,7 @@ from evalconf.core.redaction import Redactor
 from evalconf.core.secrets import safe_message, secret_hider, with_texts
 from evalconf.core.settings import ModelEntry
 from evalconf.core.steps import ModelCall, Step
-from evalconf.core.text import excerpt, json_safe, storable
+from evalconf.core.text import excerpt, make_json_safe, storable
 
 _LEAST_SETTLED_FIRST: tuple[Origin, ...] = ("live", "cached", "recorded")
 _IMPATIENT_SECONDS = 5  # to give a call up sooner is a choice, and later it is a time limit
@@ -373,5 +373,5 @@ def _as_recorded(parts: Parts) -> Parts:
 
 @lru_cache(maxsize=256)
 def _redacted(part: bytes) -> bytes:
-    hidden = json_safe(without_files(orjson.loads(part)), secret_hider())
+    hidden = make_json_safe(without_files(orjson.loads(part)), secret_hider())
     return canonical_json(Redactor().redact(hidden))

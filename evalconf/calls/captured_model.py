@@ -45,7 +45,7 @@ from evalconf.core.output import Echo, RawReply, Response
 from evalconf.core.secrets import holds_secret, keep_secret, secret_hider, with_texts
 from evalconf.core.settings import Model, ModelEntry
 from evalconf.core.steps import ModelCall
-from evalconf.core.text import json_safe
+from evalconf.core.text import make_json_safe
 
 if TYPE_CHECKING:
     from _hashlib import HASH
@@ -150,7 +150,7 @@ def _parse_leniently(body: bytes) -> object:
     import json
 
     try:
-        return json_safe(json.loads(body))
+        return make_json_safe(json.loads(body))
     except (ValueError, RecursionError, UndecidedError):
         return None
 

@@ -24,7 +24,7 @@ from evalconf.calls.providers import (
 from evalconf.core.errors import IncompleteError, UndecidedError
 from evalconf.core.fields import as_text, lookup
 from evalconf.core.output import Response
-from evalconf.core.text import json_safe
+from evalconf.core.text import make_json_safe
 
 _ENDING_KEYS = ("finish_reason", "finishReason", "stop_reason", "stopReason", "done_reason")
 
@@ -177,7 +177,7 @@ def endings_in(part: Any) -> list[str]:
         said.append("content_filter")
     said += _find_responses_endings(part)
     # Vercel's AI SDK writes `tool-calls`.
-    endings = (as_text(json_safe(one)).lower().replace("-", "_") for one in said if one)
+    endings = (as_text(make_json_safe(one)).lower().replace("-", "_") for one in said if one)
     return [one for one in endings if one != "finish_reason_unspecified"]  # Gemini's for none
 
 

@@ -27,7 +27,7 @@ from evalconf.core.fields import as_text, lookup
 from evalconf.core.message_parts import clean_text, read_tool_calls
 from evalconf.core.output import Billing, Echo, Response
 from evalconf.core.steps import ToolCall
-from evalconf.core.text import join_surrogates, json_safe, split_reasoning
+from evalconf.core.text import join_surrogates, make_json_safe, split_reasoning
 
 PROTOCOLS = {
     "openai": openai.PROTOCOL,
@@ -82,12 +82,14 @@ def extract_completion(protocol: Protocol, reply: Json | list[Json]) -> tuple[Js
     try:
         if isinstance(reply, list):
             # A server that counts in UTF-16 may cut an emoji in two.
-            whole = json_safe(protocol.assemble(reply), join_surrogates)
+            whole = make_json_safe(protocol.assemble(reply), join_surrogates)
         else:
-            whole = json_safe(reply)
+            whole = make_json_safe(reply)
         return whole, protocol.completion(whole)
     except OTHER_SHAPE:
-        raise TransientError(f"the reply holds no message: {as_text(json_safe(reply))}") from None
+        raise TransientError(
+            f"the reply holds no message: {as_text(make_json_safe(reply))}"
+        ) from None
 
 
 def _parse_body(body: bytes | str) -> Json | list[Json]:
@@ -111,7 +113,7 @@ def raise_for_error(reply: Any) -> None:
     """Raise an error object as the status that it names, or else as an outage."""
     is_event = lookup(reply, "type") in ("error", "response.failed")
     if error := error_in(reply) or (is_event and reply):
-        code, text = lookup(error, "code"), as_text(json_safe(error))
+        code, text = lookup(error, "code"), as_text(make_json_safe(error))
         if isinstance(code, int) and 400 <= code < 600:
             raise classify_error(code, text, {})
         raise UnavailableError(f"the reply holds an error: {text}")

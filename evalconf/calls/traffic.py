@@ -74,7 +74,7 @@ def unset_keys() -> list[str]:
 
 @contextmanager
 def owned_by(owner: object) -> Iterator[None]:
-    """Within it, model calls belong to this owner."""
+    """Count the model calls within this block as this owner's."""
     token = current_owner.set(owner)
     try:
         yield
@@ -121,7 +121,7 @@ class Link:
         self._waiting: dict[int, OnDecision] = {}
 
     def ask(self, owner: int | None, request: ProviderRequest, on_decision: OnDecision) -> int:
-        """Gives the call's number."""
+        """Ask the command whether a request may go out, and return the call's number."""
         call = next(self._numbers)
         self._waiting[call] = on_decision
         self._post(Asked(call, owner, request))
@@ -145,7 +145,7 @@ class Link:
                 self._waiting.popitem()[1](ConnectionError("the run has ended"))
 
     def close(self) -> None:
-        """For a process that goes on after the run, and whose other calls are its own affair."""
+        """Close the link of a process that goes on after the run. Its later calls are its own."""
         self.is_open = False
         self.hang_up()
 

@@ -45,7 +45,7 @@ from evalconf.core.records import read_records
 from evalconf.core.run import CallOptions
 from evalconf.core.settings import Model, ModelEntry, language_name
 from evalconf.core.text import money, plural, storable
-from evalconf.project.cases import case_files
+from evalconf.project.cases import find_case_files
 from evalconf.project.editing import add_entry, add_to_list
 from evalconf.project.fixtures import Fixture, read_docs
 from evalconf.project.loading import NAME, Project, load_project
@@ -234,7 +234,7 @@ class DraftedCases:
             if name not in project.config.suites[self.suite].checks:
                 project = add_to_list(project, ("suites", self.suite, "checks"), name)
                 added.append(f"{name} to the checks of {self.suite}")
-        if self.path not in case_files(project, self.suite):
+        if self.path not in find_case_files(project, self.suite):
             add_to_list(project, ("suites", self.suite, "cases"), file)
             added.append(f"{file} to the cases of {self.suite}")
         return added

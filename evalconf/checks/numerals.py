@@ -89,7 +89,7 @@ def amounts_in(plain: str) -> list[Span]:
     return [match.span() for match in _compiled(_AMOUNT).finditer(plain)]
 
 
-def last_number(plain: str, notation: Notation | None = None) -> Numeral | None:
+def find_last_number(plain: str, notation: Notation | None = None) -> Numeral | None:
     """Read the last number of a text's plain form, which is usually the result."""
     plain = _compiled(_SCRIPT).sub(lambda script: "\0" * len(script[0]), plain)
     if not (last := deque(_compiled(_NUMBER).finditer(plain), maxlen=1)):

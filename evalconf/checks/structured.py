@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from pydantic import Field
 
 from evalconf.checks.grounding import find_citations, mask_citations
-from evalconf.checks.numerals import Notation, doubt_about, last_number
+from evalconf.checks.numerals import Notation, doubt_about, find_last_number
 from evalconf.checks.rule import (
     Finding,
     IgnoreCase,
@@ -105,7 +105,7 @@ def _decimal(number: float | Decimal) -> Decimal:
 def _number(value: Any) -> Any:
     if type(value) is int or (type(value) is float and isfinite(value)):
         return value
-    if isinstance(value, str) and last_number(text := plain_form(value).text):
+    if isinstance(value, str) and find_last_number(text := plain_form(value).text):
         if doubt := doubt_about(text):
             raise ValueError(f"the value {quoted(value)} {doubt}; write a number, as in 7 or -7.5")
         return text
@@ -124,7 +124,7 @@ class Number(Rule, frozen=True):
         refs = [passage.ref for passage in output.passages or ()]
         cited = find_citations(output.text, retrieved=refs or None)
         form = plain_form(mask_citations(output.text, cited))
-        if (found := last_number(form.text, self.notation)) is None:
+        if (found := find_last_number(form.text, self.notation)) is None:
             return Finding(False, f"holds no number: {quoted(output.text)}")
         span = form.written(found.span)
         words = f"its last number is {quoted(output.text[slice(*span)])}"
@@ -139,7 +139,7 @@ class Number(Rule, frozen=True):
         return self._compare((part,), value, f"is {part}")
 
     def _compare(self, readings: tuple[Any, ...], value: Any, words: str) -> Finding:
-        written = last_number(value, self.notation) if isinstance(value, str) else None
+        written = find_last_number(value, self.notation) if isinstance(value, str) else None
         wanted = written.readings[0] if written else value
         if any(is_within(one, wanted, self.tolerance) for one in readings):
             return Finding(True, words)

@@ -28,7 +28,7 @@ _MONTHS = "January February March April May June July August September October N
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 
 
-def stored_text(value: object, number_format: str | None) -> str:
+def format_as_stored(value: object, number_format: str | None) -> str:
     """A cell's value as text, without its number format."""
     if value is None:
         return ""
@@ -45,7 +45,7 @@ def stored_text(value: object, number_format: str | None) -> str:
     return str(value).replace("_x000D_", "").replace("\r\n", "\n")
 
 
-def shown_text(value: object, number_format: str | None) -> str:
+def format_as_shown(value: object, number_format: str | None) -> str:
     """A cell's value as its number format shows it."""
     code = number_format or "General"
     if isinstance(value, timedelta):
@@ -56,12 +56,12 @@ def shown_text(value: object, number_format: str | None) -> str:
             # A time is stored as a fraction of a day, which often falls just short.
             moment = (moment + timedelta(milliseconds=500)).replace(microsecond=0)
         if _SHOWN_AS_ISO.match(code):
-            return stored_text(moment if isinstance(value, datetime) else moment.time(), None)
+            return format_as_stored(moment if isinstance(value, datetime) else moment.time(), None)
         return _format_moment(moment, _sections(code)[0])
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300:
         # A format can hide a value altogether, which must not make it an empty cell.
         return _format_number(value, _sections(code)).strip() or _general(value)
-    return stored_text(value, None)
+    return format_as_stored(value, None)
 
 
 @lru_cache(maxsize=256)
@@ -85,7 +85,7 @@ def _literal(token: str) -> str:
 
 def _general(value: float) -> str:
     """Spreadsheets keep 15 digits, so 0.1 + 0.2 shows as 0.3."""
-    return stored_text(value if isinstance(value, int) else float(f"{value:.15g}"), None)
+    return format_as_stored(value if isinstance(value, int) else float(f"{value:.15g}"), None)
 
 
 def _choose_section(value: float, sections: list[list[str]]) -> tuple[list[str], bool]:

@@ -312,7 +312,7 @@ def conflict_sides(text: str) -> tuple[str, str]:
     return with_ours, with_theirs
 
 
-def before_additions(earlier: str, ours: str, theirs: str) -> str:
+def find_common_start(earlier: str, ours: str, theirs: str) -> str:
     """What both sides have up to the earlier file's last line. Nothing if they differ before it."""
     from difflib import SequenceMatcher
 

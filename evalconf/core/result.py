@@ -64,7 +64,7 @@ def blame_of(grades: Grades) -> Blame | None:
     return next((grade.blame for grade in grades.values() if grade.blame), None)
 
 
-def overall(outcomes: Iterable[str]) -> Outcome:
+def combine_outcomes(outcomes: Iterable[str]) -> Outcome:
     """The outcome that several add up to: the worst of them."""
     seen = set(outcomes)
     for outcome in WORST_FIRST:
@@ -90,7 +90,7 @@ class Attempt(Struct, frozen=True, omit_defaults=True):
     def outcome(self) -> Outcome:
         if self.failure is not None:
             return "error"
-        return overall([grade.outcome for grade in self.grades.values()])
+        return combine_outcomes([grade.outcome for grade in self.grades.values()])
 
 
 class Standing(IntEnum):
@@ -135,7 +135,7 @@ class Result(Struct, frozen=True):
         grades, flaky = {}, False
         for name, own in worst.grades.items():
             seen = {one.grades[name].outcome: one.grades[name] for one in reversed(attempts)}
-            other = seen[overall(seen)]
+            other = seen[combine_outcomes(seen)]
             # Another attempt's span or step would mark the wrong place.
             is_own = own.outcome == other.outcome
             grades[name] = own if is_own else replace(other, span=None, step=None, blame=own.blame)

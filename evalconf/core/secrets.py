@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from msgspec import Struct, convert, to_builtins
 from msgspec.json import encode
 
-from evalconf.core.text import json_safe
+from evalconf.core.text import make_json_safe
 
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASSW|PASSPHRASE|_(PASS|PWD|PAT)$|CREDENTIAL|AUTH(?!OR(?!I[SZ]))|COOKIE",
@@ -101,7 +101,7 @@ def with_texts(value: _Value, edit: Edit) -> _Value:
     """A value with `edit` applied to each of its texts. It is the same object if none changes."""
     if edit is str or edit(whole := encode(value).decode()) == whole:
         return value
-    return convert(json_safe(to_builtins(value), edit), type(value))
+    return convert(make_json_safe(to_builtins(value), edit), type(value))
 
 
 def revealed(text: str, may_show: Callable[[str], bool] = bool) -> str:

@@ -18,7 +18,7 @@ from openpyxl import load_workbook
 from openpyxl.utils import get_column_letter, range_boundaries
 
 from evalconf.core import limits
-from evalconf.core.cell_formats import shown_text, stored_text
+from evalconf.core.cell_formats import format_as_shown, format_as_stored
 from evalconf.core.errors import InputError, notify
 from evalconf.core.files import (
     check_unpacked_size,
@@ -293,10 +293,12 @@ def _read_rows(sheet: Any, *, raw: bool) -> Iterator[TableRow]:
     for line, cells in enumerate(sheet.iter_rows(), 1):
         if line > _MOST_ROWS:
             raise ValueError(f"it has a row beyond {_MOST_ROWS:,}")
-        stored = [tidy_cell(stored_text(cell.value, cell.number_format)) for cell in cells]
+        stored = [tidy_cell(format_as_stored(cell.value, cell.number_format)) for cell in cells]
         if any(stored):
             seen = (
-                text if raw or cell.data_type == "s" else shown_text(cell.value, cell.number_format)
+                text
+                if raw or cell.data_type == "s"
+                else format_as_shown(cell.value, cell.number_format)
                 for cell, text in zip(cells, stored, strict=True)
             )
             yield TableRow(line, list(map(tidy_cell, seen)), stored)

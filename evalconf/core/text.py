@@ -144,7 +144,7 @@ def money(dollars: float | None) -> str:
     return f"${dollars:.4f}" if dollars >= 0.0001 else "under $0.0001"
 
 
-def json_safe(value: Any, edit: Callable[[str], str] = storable, depth: int = 0) -> Any:
+def make_json_safe(value: Any, edit: Callable[[str], str] = storable, depth: int = 0) -> Any:
     """A JSON value without lone surrogates, or numbers that do not fit 64 bits.
 
     `edit` is applied to each text in it. Nesting past the limit is that case's error.
@@ -161,9 +161,10 @@ def json_safe(value: Any, edit: Callable[[str], str] = storable, depth: int = 0)
         raise too_deep_error()
     if isinstance(value, dict):
         return {
-            json_safe(key, edit): json_safe(item, edit, depth + 1) for key, item in value.items()
+            make_json_safe(key, edit): make_json_safe(item, edit, depth + 1)
+            for key, item in value.items()
         }
-    return [json_safe(item, edit, depth + 1) for item in value]
+    return [make_json_safe(item, edit, depth + 1) for item in value]
 
 
 def too_deep_error() -> UndecidedError:

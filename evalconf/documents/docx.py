@@ -16,7 +16,7 @@ from lxml import etree
 
 from evalconf.documents.html import read_converted
 from evalconf.documents.office import open_package, read_drawing_text
-from evalconf.documents.outline import Anchors, Outline, numeral
+from evalconf.documents.outline import Anchors, Outline, format_numeral
 
 _IGNORED = re.compile(r"unrecognised element was ignored: (.*)|(w:sym) element")
 _NO_TEXT = re.compile(r"w:(perm|tblPrEx|sdtEndPr|customXml|smartTagPr|.*[sS]eparator|comment)")
@@ -204,7 +204,7 @@ class _Styles:
                 if _is_on(_word_value(level, "w:isLgl"))
                 else _word_value(other, "w:numFmt") or ""
             )
-            text = numeral(counts.setdefault(at, _start(other)), _NUMERALS.get(kind, ""))
+            text = format_numeral(counts.setdefault(at, _start(other)), _NUMERALS.get(kind, ""))
             return "" if kind == "none" else text.zfill(2 if kind == "decimalZero" else 1)
 
         return depth, re.sub(r"%(\d)", number, _word_value(level, "w:lvlText") or "")

@@ -9,7 +9,7 @@ from itertools import repeat
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from evalconf.documents.outline import Outline, Table, numeral
+from evalconf.documents.outline import Outline, Table, format_numeral
 
 _TITLES = re.compile(
     r"(?:title|label|caption|summary|header|heading|headline|question|answer|description|text"
@@ -620,9 +620,9 @@ def _list_markers(node: LexborNode) -> Iterator[str]:
     number = _count_attribute(node, "start", len(items) if step < 0 else 1)
     for item in items:
         number = _count_attribute(item, "value", number)
-        yield f"{numeral(number, kind)}. "
+        yield f"{format_numeral(number, kind)}. "
         number += step
-    yield from (f"{numeral(later, kind)}. " for later in count_from(number, step))
+    yield from (f"{format_numeral(later, kind)}. " for later in count_from(number, step))
 
 
 def _look(text: LexborNode) -> str:

@@ -270,7 +270,7 @@ def _says_something(text: str) -> bool:
     return any(unicodedata.category(character).startswith(_MEANINGFUL) for character in text)
 
 
-def numeral(number: int, kind: str) -> str:
+def format_numeral(number: int, kind: str) -> str:
     """Write a list item's number. `kind` is how 1 is written: `a`, `A`, `i`, `I` or a digit."""
     if kind not in ("a", "A", "i", "I") or not 0 < number <= _HIGHEST:
         return str(number)

@@ -10,7 +10,7 @@ from pptx.shapes.group import GroupShape
 
 from evalconf.documents.html import read_converted
 from evalconf.documents.office import open_package, read_drawing_text, select
-from evalconf.documents.outline import Outline, numeral
+from evalconf.documents.outline import Outline, format_numeral
 
 _ON = ("1", "true")
 _NUMERALS = {"alphaLc": "a", "alphaUc": "A", "romanLc": "i", "romanUc": "I"}
@@ -83,7 +83,9 @@ def _convert_text(element: Any) -> str:
         marker = ""
         if numbering := select(paragraph, "a:pPr/a:buAutoNum"):
             number = int(numbering[0].get("startAt", 1)) + counts[level]
-            marker = f"{numeral(number, _NUMERALS.get(numbering[0].get('type', '')[:7], '1'))}. "
+            marker = (
+                f"{format_numeral(number, _NUMERALS.get(numbering[0].get('type', '')[:7], '1'))}. "
+            )
         counts[level] = counts[level] + 1 if numbering else 0
         paragraphs.append(f"<p>{marker}{''.join(map(_run, select(paragraph, '*')))}</p>")
     return "".join(paragraphs)

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 from openpyxl import load_workbook
 from openpyxl.cell.rich_text import CellRichText
 
-from evalconf.core.cell_formats import shown_text
+from evalconf.core.cell_formats import format_as_shown
 from evalconf.documents.html import decode_text
 from evalconf.documents.office import open_package, read_drawing_text
 from evalconf.documents.outline import Outline, Table, UnreadableError, has_figures
@@ -167,7 +167,7 @@ def _hidden(sheet: Any) -> tuple[set[int], set[int]]:
 def _text(cell: Any) -> str:
     if isinstance(cell.value, CellRichText):
         return "".join(map(_run, cell.value)).strip()
-    text = shown_text(cell.value, cell.number_format).strip()
+    text = format_as_shown(cell.value, cell.number_format).strip()
     return f"~~{text}~~" if text and cell.font.strike else text
 
 

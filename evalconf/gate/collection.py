@@ -167,7 +167,7 @@ def _apply_rejections(snapshot: Snapshot, rejections: dict[str, Decision]) -> Sn
     return replace(snapshot, status="rejected") if is_rejected else snapshot
 
 
-def decision_event(decision: Decision, previous: str | None) -> Event:
+def make_decision_event(decision: Decision, previous: str | None) -> Event:
     """A decision as the history has it, under the name and time of the person who made it."""
     return Event(
         at=decision.at,

@@ -12,15 +12,15 @@ from evalconf.core.errors import EvalconfError, IncompleteError, InputError, Sta
 from evalconf.gate.collection import (
     OpenCollection,
     current_switch,
-    decision_event,
+    make_decision_event,
     open_collection,
     reconcile,
     switch_snapshot,
 )
 from evalconf.gate.promotion import (
-    current_basis,
     go_live,
     list_moves,
+    read_basis,
     report_already_live,
     require_expected,
 )
@@ -80,7 +80,7 @@ def approve(
         if not report.against:
             return _release(collection, report, live, approval)
         collection.decisions().append(approval)
-        collection.history.append([decision_event(approval, report.basis.active)])
+        collection.history.append([make_decision_event(approval, report.basis.active)])
         return Promotion(
             collection=collection.name,
             snapshot=snapshot.id,
@@ -97,7 +97,7 @@ def _release(
 ) -> Promotion:
     collection.backend.index(report.candidate)
     events = [
-        decision_event(approval, live.snapshot),
+        make_decision_event(approval, live.snapshot),
         collection.event("promoted", report.candidate, live.snapshot, report.summary),
     ]
     # The line comes first, so that after a crash no docs are live without it.
@@ -182,7 +182,7 @@ def _find_approvable(collection: OpenCollection, snapshot: Snapshot, live: Switc
     elif event.action != "awaiting_approval":
         raise refusal("does not wait for approval")
     inputs = load_gate_inputs(collection.project, collection.name)
-    then, now = report.basis, current_basis(collection, live, inputs)
+    then, now = report.basis, read_basis(collection, live, inputs)
     moves = list_moves(then.active, then.pins, now)
     if then.active == now.active and then.counter != now.counter:
         moves.insert(0, "another snapshot has been live since")
@@ -214,7 +214,7 @@ def reject(
             if snapshot.status != "rejected":
                 with collection.store.transaction():
                     collection.snapshots.reject(snapshot.id)
-                    collection.history.append([decision_event(rejection, live.snapshot)])
+                    collection.history.append([make_decision_event(rejection, live.snapshot)])
         return StateChange(snapshot.id, "rejected", live.snapshot)
 
 
@@ -254,14 +254,14 @@ def rollback(
 
 def _find_rollback_target(collection: OpenCollection) -> Snapshot | None:
     """The latest snapshot before the live one that has been neither rejected nor dropped."""
-    for earlier in reversed(_lineage(collection.snapshots.switches())):
+    for earlier in reversed(_trace_lineage(collection.snapshots.switches())):
         found = collection.get(earlier) or collection.adopt(earlier)
         if found and found.status == "retired":
             return found
     return None
 
 
-def _lineage(switches: Sequence[Switch]) -> list[str]:
+def _trace_lineage(switches: Sequence[Switch]) -> list[str]:
     """The snapshots that led to the live one. A rollback undoes what came after its target."""
     line: list[str] = []
     for switch in switches:
@@ -345,7 +345,7 @@ def _add_committed(events: list[Event], decisions: list[Decision]) -> list[Event
     """The store's history, with the decisions that were made on other machines."""
     known = {(event.at, event.snapshot) for event in events}
     others = [
-        decision_event(one, one.against)
+        make_decision_event(one, one.against)
         for one in reversed(decisions)
         if (one.at, one.snapshot) not in known
     ]

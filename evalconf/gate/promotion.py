@@ -18,7 +18,7 @@ from evalconf.gate.collection import (
     OpenCollection,
     Progress,
     current_switch,
-    decision_event,
+    make_decision_event,
     names_snapshot,
     no_progress,
     open_collection,
@@ -128,7 +128,7 @@ def _run_gate(
     options: PromoteOptions,
     progress: Progress,
 ) -> Promotion:
-    basis = current_basis(collection, live, inputs)
+    basis = read_basis(collection, live, inputs)
     approval, notices = find_approval(collection, candidate, basis)
     if approval and approval.waiver:
         waive = {*options.waive, *approval.waiver.stages}
@@ -156,7 +156,7 @@ def _run_gate(
     return replace(promotion, notices=[*promotion.notices, *notices])
 
 
-def current_basis(collection: OpenCollection, live: Switch, inputs: GateInputs) -> Basis:
+def read_basis(collection: OpenCollection, live: Switch, inputs: GateInputs) -> Basis:
     """All that a gate result would rest on if the gate ran now."""
     policy = digest(pin_policy(collection.project, collection.name))
     return Basis(
@@ -366,7 +366,7 @@ def _conclude(
         elif not report.passed:
             verdict, events = "blocked", [_gate_event(collection, "blocked", report, why)]
         else:
-            approved = [decision_event(approval, live.snapshot)] if approval else []
+            approved = [make_decision_event(approval, live.snapshot)] if approval else []
             events = [*waivers, *approved, _gate_event(collection, "promoted", report, why)]
             return replace(go_live(collection, report, live, events), approval=approval)
         collection.history.append(events)

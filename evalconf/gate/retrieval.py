@@ -29,7 +29,7 @@ from evalconf.gate.report import (
     describe_rule,
 )
 from evalconf.gate.sanity import ROUNDING
-from evalconf.project.calibration import current_trust
+from evalconf.project.calibration import read_trust
 from evalconf.project.fixtures import ChunkFinder, Fixture
 from evalconf.project.loading import Project
 from evalconf.project.questions import Question
@@ -74,7 +74,7 @@ def check_retrieval(
     grounding, notes = policy.grounding, []
     if grounding:
         judge = grounding.judge
-        if not isinstance(trust := current_trust(collection.project, judge), Trusted):
+        if not isinstance(trust := read_trust(collection.project, judge), Trusted):
             grounding = None
             notes.append(
                 f"the judge '{judge}' is {trust.word}, so grounding was not judged: "

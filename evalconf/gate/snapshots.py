@@ -23,7 +23,7 @@ from evalconf.gate.collection import (
     OpenCollection,
     Progress,
     current_switch,
-    decision_event,
+    make_decision_event,
     no_progress,
     open_collection,
     read_active_as_fixture,
@@ -106,7 +106,7 @@ def drop_snapshot(project: Project, name: str | None, wanted: str, by: str | Non
         if snapshot.id in (decisions := collection.decisions()).rejections():
             reopening = collection.new_decision("reopened", snapshot.id, event.why)
             decisions.append(reopening)
-            event = decision_event(reopening, live.snapshot)
+            event = make_decision_event(reopening, live.snapshot)
             file = project.relative(decisions.path)
             notify(f"its rejection is lifted, on every machine once you commit {file}")
         with collection.store.transaction():

@@ -23,7 +23,7 @@ from evalconf.core.run import CallOptions, Measured, Pins, Run, Scope, Trust, Tr
 from evalconf.core.tally import cluster_key
 from evalconf.core.templates import RenderError, Template
 from evalconf.gate.collection import OpenCollection, Progress
-from evalconf.project.calibration import current_trust
+from evalconf.project.calibration import read_trust
 from evalconf.project.cases import Dataset
 from evalconf.project.fixtures import (
     Fixture,
@@ -239,7 +239,7 @@ def _load_suite(project: Project, collection: str, dataset: Dataset) -> GateSuit
         collection,
         *(f for f in dataset.fixtures if not _is_replaced(collection, f)),
     }
-    trust = {judge: current_trust(project, judge) for judge in sorted(dataset.judges)}
+    trust = {judge: read_trust(project, judge) for judge in sorted(dataset.judges)}
     dataset.judges = {judge for judge in trust if _is_ever_trusted(trust[judge])}
     pins = pin_run(project, dataset, target, with_judges=True)
     return GateSuite(dataset=dataset, target=target, pins=pins, trust=trust)

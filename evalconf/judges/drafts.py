@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from evalconf.core.errors import InputError, StateError
 from evalconf.core.json_files import write_json
-from evalconf.core.result import Result, overall
+from evalconf.core.result import Result, combine_outcomes
 from evalconf.core.run import Run
 from evalconf.judges.piles import PileShares
 from evalconf.project import audits
@@ -132,7 +132,9 @@ def _require_judged(run: Run, judge: str) -> None:
 def _is_disagreement(run: Run, judge: str, result: Result) -> bool:
     """The judge says one thing, and the checks the other."""
     grades = result.worst.grades
-    checks = overall([grade.outcome for name, grade in grades.items() if name in run.pins.checks])
+    checks = combine_outcomes(
+        [grade.outcome for name, grade in grades.items() if name in run.pins.checks]
+    )
     return judge in grades and {grades[judge].outcome, checks} == {"pass", "fail"}
 
 

@@ -9,7 +9,7 @@ from msgspec.json import decode
 from evalconf.core.fields import matches
 from evalconf.core.files import write_atomically
 from evalconf.core.json_files import json_page_by_line
-from evalconf.core.result import WORST_FIRST, Blame, Cause, Grade, Outcome, Scale, overall
+from evalconf.core.result import WORST_FIRST, Blame, Cause, Grade, Outcome, Scale, combine_outcomes
 from evalconf.core.run import Pins, Trust
 from evalconf.project.cases import Dataset
 from evalconf.project.pins import dataset_pins
@@ -42,7 +42,11 @@ class KnownCase(Struct, frozen=True, omit_defaults=True):
 
     def outcome(self, name: str, repeats: int) -> Outcome:
         """What the first so many repeats gave."""
-        return overall(self.draws[name][:repeats]) if name in self.draws else self.results[name]
+        return (
+            combine_outcomes(self.draws[name][:repeats])
+            if name in self.draws
+            else self.results[name]
+        )
 
     def passes(self, name: str, repeats: int) -> Rate:
         """A grader's passes among the decided draws. There are none if only the worst was kept."""
@@ -137,7 +141,11 @@ def _fit_to_results(entry: Json, repeat: int) -> None:
             for outcome in seen:
                 others.remove(outcome)
             drawn = [*seen, *others][:repeat]
-        if len(drawn) == repeat and len(set(drawn)) > 1 and overall(drawn) == results.get(name):
+        if (
+            len(drawn) == repeat
+            and len(set(drawn)) > 1
+            and combine_outcomes(drawn) == results.get(name)
+        ):
             draws[name] = drawn
     if draws:
         entry["draws"] = draws

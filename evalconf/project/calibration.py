@@ -193,7 +193,7 @@ def write_calibration(project: Project, judge: str, calibration: Calibration) ->
     write_json(calibration_path(project, judge), {"version": VERSION, **body})
 
 
-def current_trust(project: Project, judge: str) -> Trust:
+def read_trust(project: Project, judge: str) -> Trust:
     """Work out how far the judge can be trusted, as it and its labels are today."""
     calibration = read_calibration(project, judge)
     if not calibration.measurements:

@@ -382,7 +382,7 @@ class Dataset:
     def _load(self, project: Project, reader: CaseReader) -> None:
         builder = _CaseBuilder(project, self.suite, find_case_roots(project, self.suite))
         root, mistakes = project.root, list[InputError]()
-        for path in case_files(project, self.suite):
+        for path in find_case_files(project, self.suite):
             file = project.relative(path)
             try:
                 for record in reader.records(path):
@@ -462,7 +462,7 @@ def fixed_part(project: Project, pattern: str) -> Path:
     return project.root.joinpath(*parts)
 
 
-def case_files(project: Project, suite: str) -> list[Path]:
+def find_case_files(project: Project, suite: str) -> list[Path]:
     """List the files that a suite's `cases` names."""
     files: list[Path] = []
     for pattern in project.config.suites[suite].cases:
@@ -503,7 +503,7 @@ def case_files(project: Project, suite: str) -> list[Path]:
 def has_cases(project: Project, suite: str) -> bool:
     """Whether a suite has any case yet."""
     try:
-        return any(path.stat().st_size for path in case_files(project, suite))
+        return any(path.stat().st_size for path in find_case_files(project, suite))
     except InputError:
         return False
 

@@ -20,7 +20,7 @@ from evalconf.core.run import variant_text
 from evalconf.core.secrets import without_secrets
 from evalconf.core.settings import Chunking
 from evalconf.core.yaml_files import YamlFile, dump_yaml, parse_yaml
-from evalconf.project.loading import Project, file_mistakes, load_project, read_settings
+from evalconf.project.loading import Project, find_file_mistakes, load_project, read_settings
 from evalconf.project.settings import RetrievalSettings
 
 Overrides = dict[str, Any]  # values, by their path in a target or in a collection
@@ -139,12 +139,12 @@ def expand_grid(sets: Sequence[str]) -> list[Overrides]:
         path, _, text = (part.strip() for part in given.partition("="))
         if not (path and text):
             raise InputError(f"--set {given} must look like params.k=3,5,8")
-        axes.setdefault(path, {}).update((repr(one), one) for one in _values(path, text))
+        axes.setdefault(path, {}).update((repr(one), one) for one in _parse_values(path, text))
     combinations = product(*(values.values() for values in axes.values()))
     return [dict(zip(axes, values, strict=True)) for values in combinations]
 
 
-def _values(path: str, text: str) -> list[Any]:
+def _parse_values(path: str, text: str) -> list[Any]:
     try:
         values = parse_yaml(f"[{text}]", Path("--set")).value
     except InputError:
@@ -181,7 +181,7 @@ def apply_overrides(project: Project, target: str, overrides: Overrides) -> Proj
             for name, entry in raw.get("collections", {}).items()
         }
     config, mistakes = read_settings(raw)
-    mistakes += file_mistakes({"targets": {target: raw["targets"][target]}}, project.root)
+    mistakes += find_file_mistakes({"targets": {target: raw["targets"][target]}}, project.root)
     if config is None or mistakes:
         raise InputError(
             f"--set {variant_text(overrides)} does not suit the target '{target}'",

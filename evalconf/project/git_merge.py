@@ -30,7 +30,7 @@ from evalconf.core.run import PinTree
 from evalconf.project import failure_modes
 from evalconf.project.baseline import BASELINE_VERSION, Json, merge_baseline, write_baseline
 from evalconf.project.case_ids import write_ids
-from evalconf.project.cases import Dataset, case_files
+from evalconf.project.cases import Dataset, find_case_files
 from evalconf.project.labels import writable_path
 from evalconf.project.loading import Project, load_project
 from evalconf.project.lock import (
@@ -177,7 +177,7 @@ def _merge_tags(path: Path) -> None:
 
 def _merge_case_files(project: Project) -> Iterator[Path]:
     """Settle the files whose one conflict is that both sides added cases at the end."""
-    paths = (path for suite in project.config.suites for path in case_files(project, suite))
+    paths = (path for suite in project.config.suites for path in find_case_files(project, suite))
     for path in dict.fromkeys(paths):
         if path.suffix.lower() in (".xlsx", ".parquet") or not (text := _conflicted(path)):
             continue
@@ -186,7 +186,7 @@ def _merge_case_files(project: Project) -> Iterator[Path]:
             continue  # the markers are a cell's own text
         ours, theirs = files.conflict_sides(text)
         earlier = (files.merge_ancestor(path, text) or "").removeprefix("\ufeff")
-        base = files.before_additions(earlier, ours, theirs)
+        base = files.find_common_start(earlier, ours, theirs)
         added = [side.removeprefix(base).lstrip("\n") for side in (ours, theirs)]
         # In YAML, an added line may also belong to the last case.
         whole = path.suffix.lower() not in (".yaml", ".yml") or all(

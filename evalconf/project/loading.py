@@ -220,7 +220,7 @@ def _variable_mistakes(value: Any, keys: Keys) -> Iterator[Mistake]:
                 yield from _variable_mistakes(child, (*keys, key))
 
 
-def file_mistakes(raw: dict[str, Any], root: Path) -> Iterator[Mistake]:
+def find_file_mistakes(raw: dict[str, Any], root: Path) -> Iterator[Mistake]:
     """Find the settings that name a file which is not there."""
     named = [found for pattern in _FILES for found in _find_texts(raw, pattern)]
     for pattern in _PYTHON:
@@ -373,7 +373,7 @@ def _validate(source: YamlFile, check_files: bool) -> Config:
         check_version(source.path, raw["version"], VERSION)
     config, mistakes = read_settings(raw)
     if mistakes or check_files:
-        mistakes += file_mistakes(raw, source.path.parent)
+        mistakes += find_file_mistakes(raw, source.path.parent)
     if config and not mistakes:
         return config
     mistakes.sort(key=lambda mistake: source.line(mistake.keys))

@@ -389,9 +389,9 @@ def _read_git_state(root: Path) -> tuple[str | None, bool]:
 
 
 def _read_trust(project: Project, judge: str) -> Trust:
-    from evalconf.project.calibration import current_trust
+    from evalconf.project.calibration import read_trust
 
-    return current_trust(project, judge)
+    return read_trust(project, judge)
 
 
 def uses_path(project: Project, suite: str) -> Path:

@@ -18,7 +18,7 @@ from evalconf.core.case import Case
 from evalconf.core.errors import Exit, InputError
 from evalconf.core.fields import lookup
 from evalconf.core.output import Output, Spending
-from evalconf.core.result import Grades, overall
+from evalconf.core.result import Grades, combine_outcomes
 from evalconf.core.run import CallOptions, Run
 from evalconf.core.steps import Message, Retrieval, Step
 from evalconf.core.text import loose_form
@@ -324,7 +324,7 @@ class _Prober:
             if grades[name].outcome in ("pass", "fail"):
                 self._probe.judges[name].spoiled[kind] += 1
                 self._probe.judges[name].caught[kind] += name in failing
-        if overall(grade.outcome for grade in grades.values()) == "error":
+        if combine_outcomes(grade.outcome for grade in grades.values()) == "error":
             count.undecided += 1
             if kind in _NON_ANSWERS:
                 name = next(name for name in grades if grades[name].outcome == "error")

@@ -13,7 +13,7 @@ from msgspec.json import Decoder
 
 from evalconf.core.errors import StateError, notify
 from evalconf.core.git import is_shallow
-from evalconf.core.result import Outcome, overall
+from evalconf.core.result import Outcome, combine_outcomes
 from evalconf.core.run import Pins, Trust, Trusted, definition
 from evalconf.core.text import some_of
 from evalconf.project.baseline import BASELINE_VERSION, KnownCase
@@ -265,7 +265,7 @@ def _compute_rate(patterns: Counter[_Pattern], graders: Collection[str], repeats
     for pattern, count in patterns.items():
         cluster, outcomes = pattern.cluster, pattern.outcomes
         drawn = (one for name, own in outcomes if name in graders for one in own[:repeats])
-        if (outcome := overall(drawn)) in ("pass", "fail"):
+        if (outcome := combine_outcomes(drawn)) in ("pass", "fail"):
             clusters[cluster][0] += count if outcome == "pass" else 0
             clusters[cluster][1] += count
     rate = Rate(sum(k for k, _ in clusters.values()), sum(n for _, n in clusters.values()))

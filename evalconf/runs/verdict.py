@@ -4,7 +4,7 @@
 what that leaves in the run. Exit codes, headings and reports all come from there.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -45,8 +45,8 @@ class Verdict(Struct, frozen=True):
         return {"exit_code": int(self.exit_code), "outcome": self.outcome, "words": self.words}
 
 
-def verdict_of(run: Run, worse: Sequence[str] = ()) -> Verdict:
-    """A run's verdict. `worse` names the graders that a comparison beside it shows to be so."""
+def verdict_of(run: Run) -> Verdict:
+    """A run's verdict, by the totals that `settle` left in it."""
     tally, aside = run.tally, _describe_tolerated(run)
     if new := tally.standings[Standing.NEW]:
         return Verdict(Exit.QUALITY, "fail", f"blocked by {plural(new, 'case')}", aside)
@@ -60,7 +60,7 @@ def verdict_of(run: Run, worse: Sequence[str] = ()) -> Verdict:
     if tally.with_errors:
         errors = f"{plural(tally.with_errors, 'case')} had errors"
         return Verdict(Exit.INCOMPLETE, "error", f"incomplete: {errors}", aside)
-    if names := ", ".join(dict.fromkeys([*tally.worse_judges, *worse])):
+    if names := ", ".join(tally.worse_judges):
         return Verdict(Exit.OK, "error", f"nothing blocks, but {names} got worse", aside)
     if tally.done and tally.counts["na"] - tally.scored == tally.done:
         return Verdict(Exit.OK, "error", "nothing blocks, but nothing was checked")

@@ -13,7 +13,7 @@ from evalconf.calls.budget import Budget
 from evalconf.core.errors import InputError, notify
 from evalconf.core.files import note_reads, shown_path
 from evalconf.core.run import CallOptions, Run, Selection
-from evalconf.project.cases import case_files
+from evalconf.project.cases import find_case_files
 from evalconf.project.code import with_imports
 from evalconf.project.loading import Project, find_config, load_project
 from evalconf.project.pins import dependency_files
@@ -145,7 +145,7 @@ class Watcher:
         if project := self._project:
             for suite in project.config.suites:
                 with suppress(InputError):
-                    found.update(case_files(project, suite))
+                    found.update(find_case_files(project, suite))
             for target in project.config.targets:
                 found.update(dependency_files(project, target))
         return found

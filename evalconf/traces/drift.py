@@ -29,11 +29,11 @@ from evalconf.core.fields import as_list, as_text, leaves
 from evalconf.core.hashing import digest
 from evalconf.core.output import Output
 from evalconf.core.responses import logged_case
-from evalconf.core.result import Grade, overall
+from evalconf.core.result import Grade, combine_outcomes
 from evalconf.core.run import CallOptions, Measured, Run, Trust
 from evalconf.core.tally import Counts, no_counts
 from evalconf.core.text import excerpt, plural, some_of
-from evalconf.project.calibration import adjust_trust, corrected_rate, current_trust
+from evalconf.project.calibration import adjust_trust, corrected_rate, read_trust
 from evalconf.project.cases import Dataset, apply_aliases
 from evalconf.project.fixtures import Fixture, load_fixture
 from evalconf.project.loading import Project
@@ -457,9 +457,7 @@ async def _check_drift(
         RateRow(name, _counts(production.patterns, {name}), of_suite({name}, name), trust)
         for name in names
         for trust in [
-            adjust_trust(run, name, current_trust(project, name))
-            if name in run.tally.judges
-            else None
+            adjust_trust(run, name, read_trust(project, name)) if name in run.tally.judges else None
         ]
     ]
     # A check that only one side can decide, such as one on `expect`, would tilt the total.
@@ -597,7 +595,7 @@ async def _grade(
 def _counts(patterns: Patterns, names: set[str]) -> Counts:
     counts = no_counts()
     for pattern, times in patterns.items():
-        counts[overall(outcome for name, outcome in pattern if name in names)] += times
+        counts[combine_outcomes(outcome for name, outcome in pattern if name in names)] += times
     return counts
 
 

@@ -462,7 +462,7 @@ FileSource = TraceFile | SpanFiles
 TraceSource = FileSource | RecentTraces
 
 
-def trace_sources(
+def find_trace_sources(
     paths: Sequence[Path],
     settings: Traces,
     format_name: str | None = None,
@@ -516,7 +516,7 @@ def open_trace_files(
             "redact": {True: list(PERSONAL), False: [], None: settings.redact}[redact],
             "dates": mapping.dates or settings.dates,
         }
-        for source in trace_sources(
+        for source in find_trace_sources(
             own, settings.model_copy(update=chosen), mapping.format, mapping.fields
         ):
             source.mapping = mapping

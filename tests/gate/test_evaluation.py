@@ -110,7 +110,7 @@ def test_xquad_reaches_the_figures_of_bm25s(workspace, language, reference):
 @pytest.fixture
 def trusted(monkeypatch):
     trust = Trusted(30, 0, 0, 30, 0, 0, None, None, {})
-    monkeypatch.setattr("evalconf.gate.retrieval.current_trust", lambda *_: trust)
+    monkeypatch.setattr("evalconf.gate.retrieval.read_trust", lambda *_: trust)
 
 
 def test_an_unmeasured_judge_is_not_asked_about_grounding(docs, workspace, server):

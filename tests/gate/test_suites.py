@@ -13,7 +13,7 @@ from support.workspace import shared_data
 
 def trusting(monkeypatch, trust):
     for module in ("gate.suites", "project.calibration"):
-        monkeypatch.setattr(f"evalconf.{module}.current_trust", lambda *_: trust)
+        monkeypatch.setattr(f"evalconf.{module}.read_trust", lambda *_: trust)
 
 
 def test_a_wrong_price_blocks_while_the_hit_rate_stands(any_docs):

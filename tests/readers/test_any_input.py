@@ -9,17 +9,17 @@ import pytest
 
 from evalconf.calls.conversation import CapturedConversation, describe_difference, split_request
 from evalconf.calls.replies import read_reply
-from evalconf.checks.numerals import amounts_in, cuts_a_number, doubt_about, last_number
-from evalconf.core.cell_formats import shown_text, stored_text
+from evalconf.checks.numerals import amounts_in, cuts_a_number, doubt_about, find_last_number
+from evalconf.core.cell_formats import format_as_shown, format_as_stored
 from evalconf.core.errors import EvalconfError, UndecidedError
 from evalconf.core.matching import plain_form
 from evalconf.core.messages import read_steps
 from evalconf.core.records import TooDeepError, from_literal, read_records
 from evalconf.core.redaction import Redactor
-from evalconf.core.result import overall
+from evalconf.core.result import combine_outcomes
 from evalconf.core.settings import Chunking
 from evalconf.core.steps import ModelCall
-from evalconf.core.text import json_safe
+from evalconf.core.text import make_json_safe
 from evalconf.core.transcript import transcript
 from evalconf.documents import worker
 from evalconf.documents.outline import UnreadableError
@@ -28,7 +28,7 @@ from evalconf.project.baseline import merge_baseline, write_baseline
 from evalconf.project.loading import load_project
 from evalconf.project.targets import Http
 from evalconf.runs.targets.http import Habits, StreamReader
-from evalconf.traces.importing import import_traces, trace_sources
+from evalconf.traces.importing import find_trace_sources, import_traces
 from support import replies, samples
 from support.mutations import (
     NUMBERS,
@@ -101,7 +101,7 @@ def test_cells():
     def read(chance):
         cell = mutated_bytes(chance, chance.choice(literals).encode()).decode(errors="replace")
         json.dumps(from_literal(cell))
-        for text_of in (shown_text, stored_text):
+        for text_of in (format_as_shown, format_as_stored):
             text_of(chance.choice(values), mutated_text(chance, chance.choice(formats)))
 
     survives(read, 500, TooDeepError)
@@ -109,7 +109,7 @@ def test_cells():
 
 def test_messages():
     def read(chance):
-        messages = json_safe(mutated_value(chance, chance.choice(samples.CONVERSATIONS)))
+        messages = make_json_safe(mutated_value(chance, chance.choice(samples.CONVERSATIONS)))
         transcript(read_steps(messages))
 
     survives(read, 300, UndecidedError)
@@ -126,7 +126,7 @@ def test_spans(kind, workspace):
     def read(chance):
         name = chance.choice(list(files))
         path = workspace.write(name, mutated_file(chance, name, files[name]))
-        import_traces(project, trace_sources([path], project.config.traces))
+        import_traces(project, find_trace_sources([path], project.config.traces))
 
     survives(read, 20, EvalconfError)
 
@@ -179,7 +179,9 @@ def test_captured_requests():
         field = chance.choice(["messages", "input", "contents"])
         messages = chance.choice(samples.CONVERSATIONS)
         body = {"system": "Be brief", "tools": [{"name": "find"}], field: messages}
-        first, second = (split_request(json_safe({"a": 1} | changed(chance, body))) for _ in "ab")
+        first, second = (
+            split_request(make_json_safe({"a": 1} | changed(chance, body))) for _ in "ab"
+        )
         conversation = CapturedConversation()
         for request in (first, second):
             conversation.add_request(request)
@@ -203,7 +205,7 @@ def test_numbers_markup_and_personal_data_in_a_text():
     def read(chance):
         text = mutated_bytes(chance, chance.choice(texts).encode()).decode(errors="replace")
         plain = (form := plain_form(text)).text
-        numeral = last_number(plain)
+        numeral = find_last_number(plain)
         for span in [*amounts_in(plain), *([numeral.span] if numeral else [])]:
             start, end = form.written(span)
             assert 0 <= start < end <= len(text)
@@ -224,7 +226,7 @@ def test_merged_baselines_can_be_read_and_make_up_no_known_failure(tmp_path):
             case = side["cases"].pop(case_id)
             name = chance.choice(sorted(case["results"]))
             draws = chance.choices(["pass", "fail", "na"], k=side["repeat"])
-            case["results"][name] = overall(draws)
+            case["results"][name] = combine_outcomes(draws)
             case |= {"draws": {name: draws}, "flaky": True} if len(set(draws)) > 1 else {}
             case["hash"] = chance.choice([case["hash"]] * 3 + ["edited"])
             side["cases"] |= {chance.choice([case_id] * 3 + ["new"]): case}

@@ -22,7 +22,7 @@ class FunctionError(UndecidedError):
 
 
 class LateFunctionError(FunctionError):
-    """It ran past its time limit."""
+    """A user's function ran past its time limit."""
 
 
 class Functions:
@@ -75,7 +75,7 @@ class Functions:
         self._parameters[reference] = self._here.add(reference, function)
 
     def names(self, reference: str) -> frozenset[str]:
-        """Its parameters, so that a caller need not work out an offer that it would not take."""
+        """The names of a function's parameters, so that nothing else is worked out for it."""
         return frozenset(self._parameters[reference])
 
     def takes(self, reference: str, name: str) -> bool:
@@ -94,9 +94,9 @@ class Functions:
         traced: bool = False,
         capture: OwnCalls | None = None,
     ) -> Any:
-        """Of what is `offered`, the function gets by keyword what it names.
+        """Call a user's function with those of the `offered` keywords that it names.
 
-        With `traced`, gives its value and the OpenTelemetry spans that it started.
+        With `traced`, it returns the value and the OpenTelemetry spans that the function started.
         """
         keywords = keywords_for(self._parameters[reference], len(arguments), offered or {})
         host = self._here if reference in self._added else self._worker or self._here

@@ -44,7 +44,7 @@ _PART_OF_ENVIRON = ("os", "collections.abc", "_collections_abc", __name__)
 
 
 def start_intercepting(link: Link) -> None:
-    """From here on, captured code asks over this link before each model call."""
+    """Have captured code ask over this link before each model call, from here on."""
     if _links[-1:] == [link]:
         return
     with _setting_up:

@@ -128,7 +128,13 @@ class EmbeddedBackend:
         return IndexSettings.model_validate(found.settings)
 
     def _vectors(self, snapshot: str, settings: IndexSettings) -> SnapshotVectors:
-        return SnapshotVectors(self._project, self._snapshots, snapshot, settings, self._account)
+        return SnapshotVectors(
+            project=self._project,
+            snapshots=self._snapshots,
+            snapshot=snapshot,
+            settings=settings,
+            account=self._account,
+        )
 
     def _build_if_needed(self, snapshot: str) -> None:
         folder = self._folder(snapshot)

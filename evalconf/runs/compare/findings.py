@@ -395,13 +395,6 @@ class Comparison(Struct):
         judges_block = self.after.scope.judges == "blocking"
         return [r for r in self.rows if r.kind == "check" or (judges_block and self._is_trusted(r))]
 
-    @property
-    def worse_graders(self) -> list[str]:
-        """The checks and trusted judges that are shown to be worse, whether or not they block."""
-        believed = (row for row in self.rows if row.kind == "check" or self._is_trusted(row))
-        rows: list[Row | ScoreRow] = [*believed, *self.score_rows]
-        return list(dict.fromkeys(row.name for row in rows if row.verdict == "worse"))
-
     def _is_trusted(self, row: Row) -> bool:
         return isinstance(self.after.trust.get(row.name), Trusted)
 

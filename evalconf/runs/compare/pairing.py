@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from evalconf.calls.caller import Account, Caller, Services, for_each, with_services
 from evalconf.core.errors import InputError, StateError
-from evalconf.core.result import Brief, Grades, Outcome, Result, overall
+from evalconf.core.result import Brief, Grades, Outcome, Result, combine_outcomes
 from evalconf.core.run import CallOptions, Run
 from evalconf.core.text import plural
 from evalconf.project.loading import Project
@@ -74,7 +74,7 @@ def sum_up_outcomes(
             hidden, by_a_check = outcomes, name not in judges
     if by_a_check or not decided:
         return hidden or ["na"] * len(sides)
-    return [overall(side) for side in zip(*decided, strict=True)]
+    return [combine_outcomes(side) for side in zip(*decided, strict=True)]
 
 
 def not_comparable_error(cause: str, runs: Sequence[Run], hint: str = "") -> StateError:

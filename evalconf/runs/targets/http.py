@@ -43,7 +43,7 @@ from evalconf.core.output import Output, Response
 from evalconf.core.responses import data_of, response_of
 from evalconf.core.secrets import safe_message
 from evalconf.core.templates import Fill, compile_case_template, make_filler
-from evalconf.core.text import join_surrogates, json_safe
+from evalconf.core.text import join_surrogates, make_json_safe
 from evalconf.project.targets import SNAPSHOT, Http
 from evalconf.runs.targets.base import TargetSetup
 
@@ -228,7 +228,7 @@ def read_reply(text: str, http: Http) -> Response:
         if not endings_in(reply):
             raise CallError(NO_ENDING)
     if read:
-        return with_ending(_read_at_paths(json_safe(reply), text, http), endings)
+        return with_ending(_read_at_paths(make_json_safe(reply), text, http), endings)
     # The output is the whole reply, and so holds any calls.
     return with_ending(response_of(text), [one for one in endings if one not in TOOL_ENDINGS])
 
@@ -352,9 +352,11 @@ class StreamReader:
             raise CallError(f"no event of the stream has {missing}; the first is {first}")
         # A server that counts in UTF-16 may cut an emoji in two.
         response = response_of(
-            join_surrogates(text or ""), json_safe(self._retrieved), json_safe(calls)
+            join_surrogates(text or ""), make_json_safe(self._retrieved), make_json_safe(calls)
         )
-        reasoning = "\n\n".join(filter(None, (json_safe(thoughts).strip(), response.reasoning)))
+        reasoning = "\n\n".join(
+            filter(None, (make_json_safe(thoughts).strip(), response.reasoning))
+        )
         response = replace(
             response,
             reasoning=reasoning,
@@ -491,7 +493,9 @@ def _text_of(piece: Any) -> str:
     """A piece is a text, or a list of parts that each hold one."""
     parts = [one.get("text", one) if isinstance(one, dict) else one for one in as_list(piece)]
     return (
-        "".join(parts) if all(isinstance(one, str) for one in parts) else as_text(json_safe(piece))
+        "".join(parts)
+        if all(isinstance(one, str) for one in parts)
+        else as_text(make_json_safe(piece))
     )
 
 
