@@ -241,7 +241,7 @@ def _import_litellm() -> Any:
             gc.enable()
     litellm.suppress_debug_info = True  # or errors print banners on stdout
     # About litellm's own types, and the calls that it has queued when a run is stopped.
-    warnings.filterwarnings("ignore", message="Pydantic serializer|Item '.*' on TypedDict")
+    warnings.filterwarnings("ignore", message="Pydantic serializer|Items? '.*' on TypedDict")
     warnings.filterwarnings("ignore", message="coroutine '.*completion.*' was never awaited")
     litellm.input_callback.append(_make_hook())
     return litellm
