@@ -84,7 +84,7 @@ class Contains(TextRule, frozen=True):
 
     def is_cut_when_plain(self, value: str, text: str) -> bool:
         """Whether markup hides that a number goes on, as in `**45**.90`."""
-        if self.verbatim or self.negate or not any(map(str.isdecimal, value[:1] + value[-1:])):
+        if self.negate or not any(map(str.isdecimal, value[:1] + value[-1:])):
             return False
         plain = plain_form(text).text
         places = list(self._places(value, plain)) if plain != text else []

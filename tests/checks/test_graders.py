@@ -49,14 +49,14 @@ def test_only_a_check_that_reads_the_calls_needs_them_reported(check, outcome):
 class Returning:
     """Stands in for a worker whose function returns this."""
 
-    def __init__(self, returned):
-        self.returned = returned
+    def __init__(self, returned, parameters=()):
+        self.returned, self.parameters = returned, set(parameters)
 
     def load(self, reference):
         pass
 
     def names(self, reference):
-        return set()
+        return self.parameters
 
     async def call(self, *arguments, **named):
         return self.returned
@@ -77,6 +77,15 @@ def test_a_function_gives_a_verdict_or_a_pair(returned, outcome, reason):
     grader = FunctionGrader(Returning(returned), "c.py:check", 1, scale=Scale())
     grade = grade_by(grader, "a", Case.of("c", {}))
     assert (grade.outcome, grade.reason.partition(" or a pair")[0]) == (outcome, reason)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "of", "outcome"),
+    [(["steps"], "text", "error"), ([], "tool_calls", "error"), (["data"], "text", "pass")],
+)
+def test_only_a_function_that_reads_the_calls_needs_them_reported(parameters, of, outcome):
+    grader = FunctionGrader(Returning(True, parameters), "c.py:check", 1, of)
+    assert grade_by(grader, Output("", unreported="how"), Case.of("c", {})).outcome == outcome
 
 
 def test_a_score_may_be_off_its_range_by_a_millionth():

@@ -2,7 +2,13 @@
 
 import pytest
 
-from evalconf.checks.grounding import Quote, find_citations, is_match, read_expected, sentence_ends
+from evalconf.checks.grounding import (
+    Quote,
+    find_citations,
+    find_sentence_ends,
+    is_match,
+    read_expected,
+)
 from evalconf.checks.numerals import cuts_a_number, last_number
 from evalconf.checks.schemas import constrains
 from evalconf.checks.text import NO_LABEL, likeliest_language
@@ -31,12 +37,18 @@ def words(count, first=0):
     return " ".join(f"w{chr(97 + n // 26)}{chr(97 + n % 26)}x" for n in range(first, first + count))
 
 
+def edited(was, now):
+    """A long quote that ends in `was`, and a passage that ends in `now`."""
+    return f"{words(20)} {was}", [f"{words(20)} {now}"]
+
+
 TEXTS = [
     (check("contains", "Ok"), "ok", "lacks 'Ok'"),
     (check("contains", "45"), "**45**.90 or 45", "pass"),
     (check("contains", "45"), "**45**.90", "lacks '45'"),
     (check("contains", "$45"), "**$45**.90", "lacks '$45'"),
     (check("contains", "45", **STRICT), "**45**.90", "pass"),
+    (check("contains", "5-5", **ANY_CASE), "45-5-5", "pass"),
     (check("contains", "**45**"), "It is **45**.", "pass"),
     (check("contains", "null", **OF_A), '{"a": null}', "pass"),
     (check("contains", "7", **OF_A), '{"a": ["x", 7]}', "pass"),
@@ -74,6 +86,8 @@ VALUES = [
     (check("equals", {"a": "x"}, **ANY_CASE), '{ "a": "X" }', "pass"),
     (check("equals", {"a": 1}), '{"a": 1, "b": 2}', "differs: b is not expected"),
     (check("equals", {"a": 1}), "[1]", """is [1], not {"a":1}"""),
+    ({"type": "contains", "from": "expect"}, "a", "na"),
+    ({"type": "equals", "from": "retrieved[0].ref"}, with_refs("a", "a"), "pass"),
     (check("equals", 5), "6", "is 6, not 5"),
     (check("equals", 5), "**5**", "pass"),
     (check("equals", "x"), '"x"', """is '"x"', not 'x'"""),
@@ -113,6 +127,7 @@ CITATIONS = [
         with_refs("(2)", "7", "a"),
         "cites [2], which was not retrieved (retrieved: 7, a)",
     ),
+    (check("citations_resolve", citation=r"Ref (\w+)"), with_refs("ref x", "a"), "na"),
     (check("citations_resolve"), with_refs("[doc:a,b]", "a,b"), "pass"),
     (check("citations_resolve"), with_refs("[doc:a,b; c]", "a,b", "c"), "pass"),
     (check("citations_resolve"), with_refs("[doc:a#x,b#y]", "a#x", "b#y"), "pass"),
@@ -359,7 +374,7 @@ def test_a_language_is_told_from_twelve_letters():
 
 def test_a_citation_and_the_end_of_a_sentence_count_once():
     assert find_citations("[a]\u00a0p. 2", r"\[(\w+)\](?: p\. \d+)?") == [("a", (0, 3))]
-    assert sentence_ends("Yes. \0\0. Next") == [8]
+    assert find_sentence_ends("Yes. \0\0. Next") == [8]
 
 
 @pytest.mark.parametrize(
@@ -383,9 +398,16 @@ def test_the_expected_passages(value, by, expected):
     assert read_expected(value, by) == expected
 
 
+def test_an_edit_is_found_in_a_long_passage_that_repeats_the_quotes_words():
+    quote = f"{words(10)} month {words(10, 10)}"
+    shuffled = " ".join(reversed(quote.split()))
+    assert Quote(quote).find_holders([f"{shuffled} " * 10 + quote.replace("month", "year")]) == []
+
+
 def test_only_a_files_suffix_may_be_left_out_of_a_ref():
     found = [is_match(expected, "fees#a") for expected in ("fees.md", "fees.v2", "other.md")]
     assert found == [True, False, False]
+    assert is_match("fees#top", "fees")
 
 
 @pytest.mark.parametrize(
@@ -398,6 +420,16 @@ def test_only_a_files_suffix_may_be_left_out_of_a_ref():
         (words(24), [words(8), words(7, 17)], []),
         (f"{words(20)} 45 {words(7, 20)}", [words(20)], [0]),
         (f"{words(20)} 45 {words(6, 20)}", [words(20)], []),
+        (
+            *edited(f"{words(9, 20)} {words(4, 40)} month", f"{words(9, 30)} {words(4, 40)} year"),
+            [],
+        ),
+        (
+            *edited(f"{words(9, 20)} {words(3, 40)} month", f"{words(9, 30)} {words(3, 40)} year"),
+            [0],
+        ),
+        (*edited(f"each full month {words(9, 20)}", f"per whole year {words(9, 20)}"), []),
+        (*edited(f"in each full month {words(9, 20)}", f"once per whole year {words(9, 20)}"), [0]),
     ],
 )
 def test_how_much_of_a_quote_is_enough(quote, passages, holders):

@@ -51,6 +51,12 @@ def test_a_waiver_that_waits_is_gated_again_only_by_a_command_that_has_it(guarde
     guarded.promote(code=1)
 
 
+def test_a_waiver_under_which_the_gate_still_blocked_does_not_wait(guarded):
+    guarded.write_edition(2, TOPICS[:3])
+    guarded.promote("--waive", "sanity", "--reason", "a shorter guide", code=1)
+    guarded.promote(code=1)
+
+
 def test_an_approval_covers_no_waiver_that_it_did_not_see(guarded):
     guarded.write_edition(2, TOPICS[:11])
     commit_decision(guarded, guarded.promote(*WAIVER, code=5)["snapshotId"])
@@ -80,10 +86,13 @@ def test_of_several_that_wait_the_only_one_that_can_be_approved_is_meant(guarded
 
 
 def test_a_result_is_stale_once_another_snapshot_has_been_live(guarded):
-    waiting = guarded.promote(code=5)["snapshotId"]
+    first, waiting = guarded.live()[0], guarded.promote(code=5)["snapshotId"]
     guarded.write_edition(3)
     guarded.run("approve", "--snapshot", guarded.promote(code=5)["snapshotId"])
-    assert "has been live since" not in load_candidate(guarded.project, "docs", waiting).obstacle
+    obstacle = load_candidate(guarded.project, "docs", waiting).obstacle
+    assert obstacle.endswith(
+        f"result: it was compared with {first}, but {guarded.live()[0]} is live"
+    )
     guarded.run("rollback")
     assert "another snapshot has been live since" in guarded.run("approve", code=3).text
     assert guarded.actions()[-1] == "stale"
@@ -101,7 +110,7 @@ def test_what_stands_in_the_way_of_an_approval(guarded):
     guarded.promote(code=5)
     guarded.promote("--dry-run")
     assert obstacle(snapshot) is None
-    with pytest.raises(StateError, match="but none was expected"):
+    with pytest.raises(StateError, match=f"is {live}, but none was expected"):
         approve(guarded.project, "docs", snapshot, expect_active="none")
     for _ in range(2):
         guarded.run("reject", "--snapshot", snapshot)

@@ -77,3 +77,16 @@ def test_questions_keep_the_clusters_of_their_cases(inputs):
     found = inputs(cases, {"fixture": OWN, "cluster": "page"}, eval_set=None)
     first, second, third = (question.cluster for question in found.eval_set.questions)
     assert first == second != third
+
+
+def test_the_cases_give_the_questions_only_without_an_eval_set(inputs):
+    cases, suite = [ASKS | {"expect": "a; b"}], {"fixture": OWN}
+    found = (inputs(cases, suite, eval_set=name).eval_set for name in ("q.json", None))
+    assert [one.questions[0].any_of for one in found] == [(), ("a", "b")]
+
+
+def test_the_gate_commits_no_fixture_of_another_collection(inputs, workspace):
+    workspace.write("wiki/page.md", "A page of the wiki, which another case reads.")
+    cases = [ASKS | {"fixture": OWN}, ASKS | {"fixture": "wiki"}]
+    assert len(inputs(cases, others={"wiki": {"sources": "wiki"}}).suites) == 1
+    assert not (workspace.root / "collections").exists()

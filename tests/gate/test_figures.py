@@ -2,6 +2,7 @@
 
 import pytest
 
+from evalconf.core.errors import IncompleteError
 from evalconf.core.run import Trusted
 from evalconf.gate.promotion import PromoteOptions, promote
 from evalconf.gate.sanity import check_sanity
@@ -9,7 +10,7 @@ from evalconf.project.settings import GatePolicy
 from evalconf.store.snapshots import Snapshot, SourceFigures
 from support.evals import MODEL
 from support.knowledge import TOPICS
-from support.model_server import verdict
+from support.model_server import Reply, verdict
 from support.suites import RETRIEVE
 
 SOURCES, TEXTLESS = "sources of 10+ chunks", "pages left without text"
@@ -112,6 +113,7 @@ def test_the_eval_set_marks_its_rules_and_says_when_a_loss_is_small(docs):
         docs.configure(gate=policy)
         write(2, unfound, gone)
         found = dry_run(docs).evaluation
+        assert len(found.reasons) == len(broken(found))
         return broken(found), len(found.notes), [one.question for one in found.missed]
 
     write(1, ["apple"])
@@ -145,8 +147,9 @@ def test_the_answers_that_are_not_grounded_are_named(docs, workspace, server, mo
     docs.sections = {"models": {"m": MODEL}, "judges": {"j": {"model": "m", "prompt": "j.txt"}}}
     docs.ask_about(TOPICS[:3], lock=False)
     docs.configure(gate={"grounding": {"model": "m", "judge": "j"}})
-    found = dry_run(docs).evaluation
+    found = promote(docs.project, "docs").report.evaluation
     assert (found.ungrounded, broken(found)) == (["apple?"], [])
+    docs.write_edition(2)
     docs.sections["judges"]["j"]["when"] = {"output_matches": "never"}
     docs.configure()
     assert broken(dry_run(docs).evaluation) == ["grounded"]
@@ -201,6 +204,59 @@ def test_the_suites_figures_leave_out_a_check_that_has_nothing_to_say(quoting, d
     runs = answers.comparisons["faq"]["runs"]
     cases = docs.run("show", runs["after"]["id"], "--json").json["cases"]
     assert not any(case.get("flaky") for case in cases)
+
+
+def test_a_net_loss_is_not_drawn_again(quoting, docs, server):
+    quoting.configure(rule="never_worse")
+    docs.promote()
+    quoting.write(wrong=TOPICS[:1])
+    reasons = ["right broke in 1 case, and was fixed in 0 (suite faq)"]
+    assert (dry_run(docs).answers.reasons, len(server.calls)) == (reasons, 3 + 1)
+
+
+def test_a_case_with_an_error_on_the_live_side_is_named_and_not_drawn_again(quoting, docs, server):
+    docs.promote()
+    docs.run("runs", "prune", "--cache")
+    quoting.write(wrong=TOPICS[:1])
+    server.answer = lambda call: Reply("too long", 400) if "10" in call.prompt else call.prompt
+    with pytest.raises(IncompleteError) as stopped:
+        dry_run(docs)
+    [detail] = stopped.value.details
+    assert detail.startswith("apple: ") and "too long" in detail
+    assert (detail.startswith("apple: right"), len(server.calls)) == (False, 3 + 2)
+
+
+def test_where_no_passage_changed_there_is_nothing_to_compare(quoting, docs):
+    docs.promote()
+    quoting.write(wrong=["lemon"])
+    assert dry_run(docs).answers.notes == ["3 of 3 cases got the same passages"]
+
+
+@pytest.mark.parametrize(("citing", "marked"), [(["apple"], ["cites"]), (["apple", "bridge"], [])])
+def test_an_empty_cache_does_not_decide_whether_a_check_still_applies(
+    quoting, docs, workspace, citing, marked
+):
+    quoting.add_check("cites", IDLE)
+    for topic in citing:
+        workspace.edit("docs/guide.md", f"The {topic} is", f"The {topic} [1] is")
+    docs.promote()
+    docs.run("runs", "prune", "--cache")
+    workspace.edit("docs/guide.md", "apple [1]", "apple")
+    answers = dry_run(docs).answers
+    assert (broken(answers), answers.outcome) == (marked, "fail" if marked else "pass")
+    assert not any("applied to no case" in note for note in answers.notes)
+
+
+def test_a_lost_question_is_gone_only_with_all_of_its_passages(quoting, docs, workspace):
+    expect = {"price": "10", "refs": ["guide#apple", "guide#melon"]}
+    cases = [{"id": n, "question": "apple?", "expect": expect, "page": n // 2} for n in range(4)]
+    workspace.write("faq.jsonl", cases)
+    docs.sections["suites"]["faq"] |= {"tag": "four", "cluster": "page"}
+    docs.configure(eval_set=None)
+    docs.promote()
+    workspace.edit("docs/guide.md", "The apple is", "This thing is")
+    found = dry_run(docs).evaluation
+    assert ([one.is_gone for one in found.lost], found.p) == ([False] * 4, 0.5)  # of two clusters
 
 
 def test_a_break_is_drawn_twenty_times_at_most(quoting, docs, server):

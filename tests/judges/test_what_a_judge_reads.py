@@ -13,8 +13,8 @@ from evalconf.runs.graders.judge import (
     SCHEMA,
     is_quoted_from,
     judge_applies,
+    pick_shown_fields,
     read_judge_reply,
-    shown_fields,
 )
 
 TALK = (Message("user", "Hello"),)
@@ -45,7 +45,7 @@ def judge(**settings):
 )
 def test_a_judge_sees_a_field_or_is_not_asked(sees, fields, output, wanted):
     try:
-        assert shown_fields(judge(sees=sees), Case.of("c", fields), output) == {sees: wanted}
+        assert pick_shown_fields(judge(sees=sees), Case.of("c", fields), output) == {sees: wanted}
     except UndecidedError as error:
         assert str(error).endswith(wanted)
 

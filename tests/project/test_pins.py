@@ -6,9 +6,10 @@ import pytest
 
 from evalconf.core.errors import InputError, StateError
 from evalconf.project.cases import Dataset
+from evalconf.project.fixtures import Fixture, write_fixture
 from evalconf.project.loading import load_project
 from evalconf.project.lock import check_lock, describe_move, parse_lock, write_lock
-from evalconf.project.pins import Move, policy_pins, run_pins, suite_pins
+from evalconf.project.pins import Move, pin_policy, pin_run, pin_suite
 from support.evals import MODEL
 
 HASH, OTHER = "sha256:" + "1" * 64, "sha256:" + "2" * 64
@@ -21,7 +22,7 @@ def project_of(evals, cases=("a",), **sections):
 
 def pins_of(evals, target="t", **sections):
     project = project_of(evals, **sections)
-    return run_pins(project, Dataset(project, "s"), target, with_judges=True)
+    return pin_run(project, Dataset(project, "s"), target, with_judges=True)
 
 
 @pytest.mark.parametrize(
@@ -160,6 +161,22 @@ def test_a_tag_is_raised_only_where_that_moves_nothing_else(workspace, suites):
     assert workspace.read("evals.yaml") == settings
 
 
+def test_several_tags_are_raised_at_once(evals, workspace):
+    evals.config["suites"]["other"] = {"cases": "cases.jsonl", "tag": "v9"}
+    write_lock(project_of(evals, suite={"tag": "v9"}))
+    changes = write_lock(project_of(evals, ["edited"]), bump=True)
+    assert changes.bumped == {"s": "v10", "other": "v10"}
+    check_lock(load_project(workspace.root))
+
+
+def test_a_fixture_that_only_this_machine_has_cannot_be_locked(evals):
+    fixture = Fixture("docs", ["en"], [])
+    project = project_of(evals, suite={"fixture": fixture.name})
+    write_fixture(project, fixture, is_trial=True)
+    with pytest.raises(InputError, match="there is no fixture"):
+        write_lock(project)
+
+
 def test_a_timeout_moves_no_pin(evals, workspace):
     workspace.write("app.py", "def answer(case): return 'ok'")
     target = {"python": "app.py:answer"}
@@ -177,12 +194,14 @@ def test_a_variable_is_pinned_in_either_spelling(evals, workspace, monkeypatch, 
     assert len(found) == 2
 
 
-def test_compiled_files_are_no_part_of_a_folder(evals, workspace):
+def test_a_folder_is_pinned_to_any_depth_without_its_compiled_files(evals, workspace):
     workspace.write("app/main.py", "def answer(case): return 'ok'")
     targets = {"t": {"python": "app/main.py:answer", "depends_on": "app"}}
     before = pins_of(evals, targets=targets)
     workspace.write("app/__pycache__/main.pyc", b"")
     assert pins_of(evals, targets=targets) == before
+    workspace.write("app/prompts/de/answer.txt", "Hallo")
+    assert pins_of(evals, targets=targets) != before
 
 
 @pytest.mark.parametrize(("way", "pinned"), [("auto", None), ("off", "off")])
@@ -221,8 +240,8 @@ def test_a_search_is_pinned_where_it_is_the_collections_own(
         collections={"docs": {"sources": "docs", **collection}},
     )
     dataset = Dataset(project, "s")
-    assert list(suite_pins(project, dataset).get("search", {}).get("docs", ())) == in_lock
-    assert list(run_pins(project, dataset, "t", with_judges=False).search.get("docs", ())) == in_run
+    assert list(pin_suite(project, dataset).get("search", {}).get("docs", ())) == in_lock
+    assert list(pin_run(project, dataset, "t", with_judges=False).search.get("docs", ())) == in_run
 
 
 def test_a_gates_pins_have_its_backend_and_its_prompt(evals, workspace):
@@ -235,6 +254,6 @@ def test_a_gates_pins_have_its_backend_and_its_prompt(evals, workspace):
     found = []
     for prompt in ("Answer.", "Answer briefly."):
         workspace.write("draft.txt", prompt)
-        found.append(policy_pins(project, "docs"))
+        found.append(pin_policy(project, "docs"))
     assert found[0] != found[1] and found[0]["backend"] == "b.py:Search"
     assert "min_hit_rate" not in found[0]["gate"]

@@ -10,16 +10,28 @@ from pathlib import Path
 import orjson
 import pytest
 from msgspec.json import encode
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from evalconf.core.case import Case, Place
 from evalconf.core.output import Output
-from evalconf.core.result import Attempt, Grade, Result, Scale
-from evalconf.core.run import Pins, Run, Scope, SliceTrust, Trusted, Unmeasured, Untrusted
-from evalconf.core.tally import NO_VALUE, ClusterTally, Tally, slice_of
+from evalconf.core.result import Attempt, Grade, Result, Scale, group_errors
+from evalconf.core.run import (
+    CallOptions,
+    Pins,
+    ProjectFile,
+    Run,
+    Scope,
+    Selection,
+    SliceTrust,
+    Trusted,
+    Unmeasured,
+    Untrusted,
+)
+from evalconf.core.tally import NO_VALUE, ClusterTally, Tally, slice_of, slices_of
+from evalconf.gate.promotion import PromoteOptions
 from evalconf.project.cases import Dataset
 from evalconf.project.loading import load_project
-from evalconf.runs.baseline import as_baseline_file, parse_baseline, set_baseline, stored_baseline
+from evalconf.runs.baseline import as_baseline_file, load_baseline_run, parse_baseline, set_baseline
 from evalconf.runs.plan import new_id
 from evalconf.runs.verdict import settle, verdict_of
 from evalconf.store.database import open_store
@@ -164,6 +176,7 @@ def test_a_cases_standing(store, before, now, wanted):
         (None, "f | p", {}, "ADVISORY unconfirmed=a flaky"),
         (STEADY, "ff | p", {"pins": STRICTER_A}, "NEW blocking=ab"),
         (STEADY, "f | p", {"hashes": ["edited"]}, "NEW blocking=a"),
+        (STEADY, "pf | p", {"hashes": ["edited"], "pins": STRICTER_A}, "NEW blocking=b"),
     ],
 )
 def test_only_a_draw_as_good_as_the_baseline_clears_a_failure(store, before, now, settings, wanted):
@@ -233,13 +246,13 @@ def test_a_judge_gets_worse_only_where_it_is_trusted(store, trust, now, worse):
 @pytest.mark.parametrize(
     ("now", "scales", "falls"),
     [
-        ("3", {}, ["a scores 0.300 over 8 cases, against 0.500 in the baseline"]),
+        ("3", {}, ["a scores 0.340 over 10 cases, against 0.500 in the baseline"]),
         ("7", {}, []),
         ("3", {"a": Scale((0, 2))}, []),
     ],
 )
 def test_scores_fall_only_on_one_scale(store, now, scales, falls):
-    tally = settled(store, ["5"] * 8, [now] * 8, scales=scales).run.tally
+    tally = settled(store, ["5"] * 10, [now] * 8 + ["5"] * 2, scales=scales).run.tally
     assert (tally.falls, tally.losses) == (falls, [])
 
 
@@ -294,14 +307,14 @@ def test_a_baseline_of_version_1_has_one_draw_of_each_case(store):
 
 
 def test_the_flaky_cases_of_a_baseline_both_passed_and_failed_a_grader(store):
-    assert baseline_of(stored(store, ["fp pp", "ff pn", "f n", "p p"])).flaky_cases == 2
+    assert baseline_of(stored(store, ["fp pp", "ff pn", "f n", "p p", "p p"])).flaky_cases == 2
 
 
 def test_a_baseline_is_read_as_its_own_run_while_that_is_unchanged(store):
     results = stored(store, ["f", "p"])
-    assert stored_baseline(store, baseline_of(results)).id == results.run.id
+    assert load_baseline_run(store, baseline_of(results)).id == results.run.id
     merged = baseline_of(stored(store, ["p", "p"]), run=results.run.id)
-    loaded = stored_baseline(store, merged)
+    loaded = load_baseline_run(store, merged)
     assert (loaded.status, loaded.has_baseline, loaded.tally.counts["pass"]) == (
         "baseline",
         True,
@@ -349,6 +362,13 @@ def test_a_judge_that_has_left_the_project_is_not_kept(accept):
     assert accept(["pp-"], **UNJUDGED)["pins"]["judges"] == {}
 
 
+def test_a_smaller_tier_keeps_the_cause_of_another_cases_failure(accept, workspace):
+    file = accept(["p", "f"])
+    file["cases"]["c1"]["causes"] = {"a": "docs"}
+    workspace.write("suites/s/baseline.t.json", file)
+    assert accept(["p"], **SOME)["cases"]["c1"]["causes"] == {"a": "docs"}
+
+
 def test_a_smaller_tier_keeps_the_other_cases_by_the_graders_that_are_the_same(accept):
     first = accept(["f f", "f4 p4"])
     file = accept(["p p"], **SOME)
@@ -385,6 +405,17 @@ def test_one_attempt_that_was_cut_off_marks_the_case():
     assert not result_of("p p").truncated
 
 
+def test_each_kind_of_error_is_listed(store):
+    results = settled(store, None, ["fe", "f | e", "p", "f", "e"], confirm=True)
+    assert group_errors(results.briefs(order="position")) == [["c0", "c4"], ["c1"]]
+
+
+def test_no_switch_is_on_unless_it_is_asked_for(store):
+    run = stored(store, ["p"]).run
+    for one in (Selection(), CallOptions(), PromoteOptions(), Scope(), ProjectFile("a", ""), run):
+        assert [name for name, value in asdict(one).items() if value is True] == []
+
+
 def test_a_failure_without_a_grade_is_an_error():
     assert Result.of(Case.of("c", {}), Attempt(None, {}, "down")).has_errors
 
@@ -400,6 +431,7 @@ def test_a_range_includes_its_ends():
 
 def test_a_case_without_a_value_has_a_slice_of_its_own():
     assert [slice_of({"a": value}, "a") for value in (None, "", 0)] == [NO_VALUE, NO_VALUE, "0"]
+    assert [slices_of({"a": value}, "a") for value in ([""], ["x", None])] == [[NO_VALUE], ["x"]]
 
 
 def tally_of(*cases, clusters=None):

@@ -7,14 +7,14 @@ from evalconf.stats.paired import (
     Paired,
     Shifts,
     StoppedPairs,
-    beaten_systems,
+    allow_for_clusters,
     broad_loss_p,
     cases_needed,
     detectable_change,
     failures_to_tell_from_flaky,
+    find_beaten_systems,
     heads_for_a_verdict,
     more_observations_needed,
-    p_in_clusters,
     p_of_passes,
     p_of_scores,
     settled_verdict,
@@ -43,7 +43,7 @@ def test_a_p_at_the_limit_shows_nothing():
     assert [table.verdict(p) for p in (0.049, 0.05)] == ["better", "inconclusive"]
     assert [shifts.verdict(p) for p in (0.049, 0.05)] == ["better", "inconclusive"]
     assert shifts_of((1, 1)).verdict(0) == "inconclusive"
-    found = [beaten_systems([[], []], lambda *_, p=p: (-1, p)) for p in (0.049, 0.05)]
+    found = [find_beaten_systems([[], []], lambda *_, p=p: (-1, p)) for p in (0.049, 0.05)]
     assert found == [{0}, set()]
 
 
@@ -61,6 +61,8 @@ def test_only_a_pass_and_a_fail_make_a_flip():
     flips = Flips((str(at), *pair) for at, pair in enumerate(pairs))
     assert (flips.fixed, flips.broken) == (["0"], ["1"])
     assert (flips.against("na").cells, flips.against("error").cells) == ((4, 2, 0, 0), (6, 1, 0, 0))
+    flips.add("7", "pass", "na")
+    assert flips.against("na").cells == (4, 2, 1, 0)
 
 
 def test_two_cases_make_a_cluster_and_two_clusters_a_spread():
@@ -138,6 +140,6 @@ def test_a_case_that_one_side_did_not_decide_counts_for_neither():
     assert p_of_scores([1, None, 3, 5], [0, 1, None, 3]) == (3, 0.5)
     first, second = [True] * 6 + [False, None], [False] * 6 + [True, True]
     assert p_of_passes(first, second) == (5, 0.125)
-    assert p_in_clusters(p_of_passes, "aaabbbcc")(first, second) == (5, 0.5)
+    assert allow_for_clusters(p_of_passes, "aaabbbcc")(first, second) == (5, 0.5)
     losses = [(Rate(5, 5), Rate(2, 5))] * 3
     assert broad_loss_p([*losses, (Rate(1, 1), Rate(0, 0))]) == broad_loss_p(losses)
