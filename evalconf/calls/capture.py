@@ -210,7 +210,7 @@ class Capture:
                 raise error
             if not (call.failure and (has_raised or _is_made_good(calls, at))):
                 cause = excerpt(storable(safe_message(str(error))), 500)
-                failure = CallError(f"its call of {call.model} failed: {cause}")
+                failure = CallError(f"its call of {call.model or 'a model'} failed: {cause}")
                 failure.steps = self._steps_so_far()
                 raise failure
         if self._stray_refusal:

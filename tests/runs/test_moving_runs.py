@@ -140,7 +140,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_a_local_runs_results(evals, wo
     ) as cluster:
         flags = ["--tier", "regression", "--dask", cluster.stdout.readline().strip()]
         run = workspace.fork("run", "--no-cache", *flags)
-        assert "cases of s failed." in run.communicate(timeout=240)[0]
+        assert "cases of s failed." in run.communicate(timeout=120)[0]
         assert not fuse.exists()
         assert results() == local
         paid = len(server.calls)

@@ -253,16 +253,16 @@ def test_nothing_planted_in_a_request_is_kept_or_told_by_the_server(docs, worksp
     trace = spans.refund(f"{', '.join(IN_TRACE)}, {ECHO}", json.dumps(TOOL_RESULT))
     ask("POST", "/v1/traces", spans.export(*trace))
     made = ask("POST", "/collections/docs/snapshots")
-    snapshot = f"/collections/docs/snapshots/{made['snapshot_id']}"
+    snapshot = f"/collections/docs/snapshots/{made['snapshotId']}"
     ask("POST", f"{snapshot}/promote")
     ask("GET", snapshot)
     ask("POST", f"{snapshot}/approve", {"reason": ECHO})
     ask("POST", "/collections/docs/rollback", {"reason": ECHO})
     assert "hidden" in str(ask("GET", "/collections/docs/history"))
-    written = written_by(workspace, ["traces sample -n 1 --save"])
+    written = written_by(workspace, [])
     texts |= {name: text for name, text in written.items() if not name.startswith("docs/")}
-    assert any("@redacted.example" in text for text in texts.values())
-    assert not leaks(texts)
+    texts["the trace"] = workspace.run("traces", "show", f"{1:032x}", "--json").stdout
+    assert "@redacted.example" in texts["the trace"] and not leaks(texts)
 
 
 def test_a_check_that_looks_for_a_secret_still_finds_it(planted, evals, workspace):
