@@ -222,7 +222,7 @@ class _Prober:
         keep_spoiled: bool,
     ) -> None:
         self._project, self._services, self._run, self._probe = project, services, run, probe
-        self._with_judges, self._keep_spoiled = with_judges, keep_spoiled
+        self._keep_spoiled = keep_spoiled
         self._account = Account(services, probe.spending, open_recording(project, run))
         self._answers = list(self._read_answers())
         self._checks = checks = project.config.checks
