@@ -9,7 +9,7 @@ from evalconf.checks.grounding import (
     is_match,
     read_expected,
 )
-from evalconf.checks.numerals import cuts_a_number, last_number
+from evalconf.checks.numerals import cuts_a_number, find_last_number
 from evalconf.checks.schemas import constrains
 from evalconf.checks.text import NO_LABEL, likeliest_language
 from evalconf.core.matching import check_repeats, plain_form
@@ -303,7 +303,7 @@ def test_a_keyword_holds_only_for_its_kind_of_value(schema, text, outcome):
     ],
 )
 def test_the_readings_of_a_number(text, readings):
-    assert list(map(float, last_number(text).readings)) == readings
+    assert list(map(float, find_last_number(text).readings)) == readings
 
 
 @pytest.mark.parametrize(

@@ -141,7 +141,7 @@ def test_no_rule_lets_a_first_snapshot_through_that_answers_nothing(docs):
 
 def test_the_answers_that_are_not_grounded_are_named(docs, workspace, server, monkeypatch):
     trust = Trusted(30, 0, 0, 30, 0, 0, None, None, {})
-    monkeypatch.setattr("evalconf.gate.retrieval.current_trust", lambda *_: trust)
+    monkeypatch.setattr("evalconf.gate.retrieval.read_trust", lambda *_: trust)
     server.answer = lambda call: verdict("FAIL" if "apple" in call.prompt else "PASS")
     workspace.write("j.txt", "Is it grounded?")
     docs.sections = {"models": {"m": MODEL}, "judges": {"j": {"model": "m", "prompt": "j.txt"}}}
