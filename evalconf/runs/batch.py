@@ -93,7 +93,7 @@ def run_batch(
 def _may_run_python(project: Project, selection: Selection) -> bool:
     config = project.config
     suites = (name for name in config.suites if name in (selection.suites or [name]))
-    names = selection.targets or [default_target(project, suite) for suite in suites]
+    names = selection.targets or [default_target(project, suite) or "" for suite in suites]
     return any(target.python for name, target in config.targets.items() if name in names)
 
 

@@ -37,6 +37,8 @@ class McpEndpoint:
             log_config=None,
             access_log=False,
             timeout_graceful_shutdown=1,
+            # By default an idle connection is closed after 5 s, perhaps just as a tool is called.
+            timeout_keep_alive=3600,
         )
         self._server = _EmbeddedServer(config)
         self._serving = asyncio.create_task(self._serve())
