@@ -80,6 +80,7 @@ class OpenCollection:
     def event(self, action: Action, snapshot: str | None, previous: str | None, why: str) -> Event:
         """An entry for the history, by this user and at this time."""
         self.by = self.by or user_name(self.project.root)
+        why = secret_replacer()(why)
         return Event(
             at=now(), who=self.by, action=action, snapshot=snapshot, previous=previous, why=why
         )
