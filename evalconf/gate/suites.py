@@ -482,7 +482,7 @@ class _Sides:
         unconfirmed = () if is_real else _newly_failing(old, new)
         return (
             replace(old, redraws=tuple(olds[1:])),
-            replace(new, redraws=tuple(news[1:]), unconfirmed=unconfirmed, flaky=not is_real),
+            replace(new, redraws=tuple(news[1:]), unconfirmed=unconfirmed),
         )
 
     async def _has_same_passages(self, case: Case) -> bool:

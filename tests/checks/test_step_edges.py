@@ -110,6 +110,13 @@ def test_tool_calls(value, options, steps, wanted, step):
     assert (said(grade), grade.step) == (wanted, step)
 
 
+def test_a_call_is_given_up_for_an_expectation_that_has_no_other():
+    check = {"type": "tool_calls", "match": "any_order", "arguments": "subset"}
+    check["value"] = [want(a=1), want(b=1), want(c=1)]
+    output = Output("", (made(a=1, b=1, c=1), made(b=1, c=1), made(a=1)))
+    assert said(grade_alone(check, output)) == "pass"
+
+
 def test_a_missing_call_is_held_against_the_nearest_while_there_are_few_enough(monkeypatch):
     check = {"type": "tool_calls", "value": [want(a=1, b=1)]}
     output = Output("", (made(a=2, b=2), made(a=1, b=2)))

@@ -79,6 +79,8 @@ def test_of_several_that_wait_the_only_one_that_can_be_approved_is_meant(guarded
     guarded.write_edition(3)
     guarded.promote(code=5)
     assert "2 snapshots wait" in guarded.run("approve", code=2).text
+    listed = guarded.run("snapshot", "list", "--json").json["snapshots"]
+    assert all(one["awaitingApproval"] == (one["status"] == "draft") for one in listed)
     guarded.configure(top_k=2)
     assert "2 snapshots wait" in guarded.run("approve", code=2).text
     latest = guarded.promote(code=5)["snapshotId"]

@@ -201,9 +201,6 @@ def test_the_suites_figures_leave_out_a_check_that_has_nothing_to_say(quoting, d
     assert (broken(answers), [one.id for one in answers.broken]) == (["right"], ["apple", "bridge"])
     # One confirmed break blocks, so only the first is drawn again: 5 times a side in all.
     assert len(server.calls) == 2 + 2 * 4
-    runs = answers.comparisons["faq"]["runs"]
-    cases = docs.run("show", runs["after"]["id"], "--json").json["cases"]
-    assert not any(case.get("flaky") for case in cases)
 
 
 def test_a_net_loss_is_not_drawn_again(quoting, docs, server):
@@ -224,6 +221,26 @@ def test_a_case_with_an_error_on_the_live_side_is_named_and_not_drawn_again(quot
     [detail] = stopped.value.details
     assert detail.startswith("apple: ") and "too long" in detail
     assert (detail.startswith("apple: right"), len(server.calls)) == (False, 3 + 2)
+
+
+def test_a_check_that_errs_is_named(quoting, docs):
+    quoting.add_check("odd", {"type": "number", "from": "question"})
+    with pytest.raises(IncompleteError) as stopped:
+        dry_run(docs)
+    assert stopped.value.details[0].startswith("apple: odd: the case's question: the value must")
+
+
+def test_a_real_loss_gives_its_p_and_marks_the_score_that_fell(quoting, docs, workspace):
+    cases = [{"id": t, "question": f"{t}?", "expect": {"price": "10 euros"}} for t in TOPICS]
+    workspace.write("faq.jsonl", cases)
+    docs.sections["suites"]["faq"] |= {"tag": "twelve", "checks": ["right"]}
+    quoting.configure(rule="significant")
+    quoting.add_check("near", {"type": "similarity", "value": "for 10 euros", "threshold": 0})
+    docs.promote()
+    quoting.write(wrong=TOPICS)
+    answers = dry_run(docs).answers
+    assert broken(answers) == ["right", "near", "near, mean score"]
+    assert answers.reasons[0].startswith("right broke in 12 cases, and was fixed in 0, p ")
 
 
 def test_where_no_passage_changed_there_is_nothing_to_compare(quoting, docs):

@@ -31,7 +31,13 @@ from evalconf.core.tally import NO_VALUE, ClusterTally, Tally, slice_of, slices_
 from evalconf.gate.promotion import PromoteOptions
 from evalconf.project.cases import Dataset
 from evalconf.project.loading import load_project
-from evalconf.runs.baseline import as_baseline_file, load_baseline_run, parse_baseline, set_baseline
+from evalconf.runs.baseline import (
+    as_baseline_file,
+    find_baseline_obstacle,
+    load_baseline_run,
+    parse_baseline,
+    set_baseline,
+)
 from evalconf.runs.plan import new_id
 from evalconf.runs.verdict import settle, verdict_of
 from evalconf.store.database import open_store
@@ -293,6 +299,18 @@ NO_CHECK = "incomplete: no check applied to any case"
 def test_the_verdict_in_words(store, before, now, settings, words):
     verdict = verdict_of(settled(store, before, now, **settings).run)
     assert verdict.words + verdict.aside == words
+
+
+def test_a_variant_is_named_by_what_was_set():
+    assert Scope(overrides={"k": 3, "stop": None}).variant == "k=3 stop=null"
+
+
+def test_a_run_that_did_not_finish_has_no_loss_and_is_no_baseline(store):
+    results = stored(store, among_passing("n", 9))
+    results.run.status = "stopped"
+    settle(results, baseline_of(stored(store, PASSING)))
+    assert results.run.tally.losses == []
+    assert find_baseline_obstacle(results.run)[0] == "it is incomplete (it did not finish)"
 
 
 def test_a_baseline_of_version_1_has_one_draw_of_each_case(store):
