@@ -115,15 +115,19 @@ APP = """
             message = json.load(reply)["choices"][0]["message"]
         return {"output": message["content"], "tool_calls": message["tool_calls"]}
 """
-PROGRAM = """
-    import json, os, sys
-    from urllib.request import urlopen
+# It starts for each case, and importing urllib would be most of its time.
+PROGRAM = r"""
+    import json, os, socket, sys
 
     case = json.load(sys.stdin)
     asked = f"{case['question']} EDITION"
     body = json.dumps({"model": "m", "messages": [{"role": "user", "content": asked}]})
-    with urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body.encode()) as reply:
-        print(json.load(reply)["choices"][0]["message"]["content"])
+    host, _, path = os.environ["OPENAI_BASE_URL"].removeprefix("http://").partition("/")
+    head = f"POST /{path}/chat/completions HTTP/1.0\r\nHost: {host}\r\nContent-Length: {len(body)}"
+    with socket.create_connection(host.split(":")) as link:
+        link.sendall(f"{head}\r\n\r\n{body}".encode())
+        reply = link.makefile("rb").read().partition(b"\r\n\r\n")[2]
+    print(json.loads(reply)["choices"][0]["message"]["content"])
 """
 FILES = {
     "desk.py": """
@@ -344,10 +348,11 @@ with LocalCluster(n_workers=1, processes=False, **options) as cluster:
 
 
 @pytest.fixture(scope="module")
-def scheduler():
+def scheduler(tmp_path_factory):
     pytest.importorskip("distributed")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-c", CLUSTER], **pipes) as process:
+    folder = tmp_path_factory.mktemp("cluster")  # the first test's is removed when that passes
+    with subprocess.Popen([sys.executable, "-c", CLUSTER], cwd=folder, **pipes) as process:
         yield process.stdout.readline().strip()
 
 
