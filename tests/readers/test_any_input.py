@@ -157,6 +157,19 @@ def test_streams():
     survives(read, 200, UndecidedError)
 
 
+def test_streamed_arguments_that_are_no_text_are_made_storable():
+    def read(arguments):
+        http = Http(url="http://127.0.0.1", stream="ndjson", tool_calls="calls", output="text")
+        reader = StreamReader(http, Habits(http))
+        event = {"calls": [{"function": {"name": "find", "arguments": arguments}}], "text": "a"}
+        reader.feed(f"{json.dumps(event)}\n".encode())
+        return reader.finish().tool_calls[0].arguments
+
+    assert read({"q": "a\ud83d"}) == {"q": "a?"}
+    with pytest.raises(UndecidedError, match="nested"):
+        read(json.loads("[" * 300 + "]" * 300))
+
+
 def test_providers_streams():
     def read(chance):
         protocol = chance.choice(list(replies.ANSWER))

@@ -15,6 +15,7 @@ from evalconf.calls.protocols.base import (
 )
 from evalconf.calls.providers import PROVIDERS, Address
 from evalconf.core.fields import as_list, as_text, lookup
+from evalconf.core.text import make_json_safe
 
 _COMMON_PARAMS = {
     "temperature",
@@ -137,9 +138,9 @@ class StreamedCalls:
         if not isinstance(part := lookup(piece, "function"), dict):
             self.whole.append(piece)  # a whole call, in some other shape
             return
-        index, call_id = as_text(piece.get("index")), piece.get("id")
-        name, arguments = as_text(part.get("name") or ""), as_text(part.get("arguments") or "")
-        own_key = f"{index} {as_text(call_id)}" if call_id else index
+        index, call_id = _as_piece(piece.get("index")), piece.get("id")
+        name, arguments = _as_piece(part.get("name") or ""), _as_piece(part.get("arguments") or "")
+        own_key = f"{index} {_as_piece(call_id)}" if call_id else index
         # Some hosts give each piece a new id, and only a name starts a call.
         call = self._latest.get(own_key) or (None if name else self._latest.get(index))
         if call is None or (name and _is_another(call["function"], name, arguments)):
@@ -149,6 +150,11 @@ class StreamedCalls:
         function = call["function"]
         function["name"] += "" if name == function["name"] else name
         function["arguments"] += arguments
+
+
+def _as_piece(value: Any) -> str:
+    """A text stays as it came, since the other half of its last character may follow."""
+    return value if isinstance(value, str) else as_text(make_json_safe(value))
 
 
 def _is_another(function: Json, name: str, arguments: str) -> bool:
