@@ -13,6 +13,7 @@ from msgspec.json import encode
 from msgspec.structs import asdict, replace
 
 from evalconf.core.case import Case, Place
+from evalconf.core.errors import EvalconfWarning
 from evalconf.core.output import Output
 from evalconf.core.result import Attempt, Grade, Result, Scale, group_errors
 from evalconf.core.run import (
@@ -361,7 +362,8 @@ SOME = {"tier_where": {"kind": ["even"]}}
 
 def test_a_run_without_judges_keeps_all_that_was_known_of_them(accept):
     first = accept(["fpf ppp", "p p"], trust=TRUSTED)
-    file = accept(["pp- pp-", "fp- pp-"], **UNJUDGED)
+    with pytest.warns(EvalconfWarning, match="the baseline keeps the outcomes of j"):
+        file = accept(["pp- pp-", "fp- pp-"], **UNJUDGED)
     assert [file[key] for key in ("judges", "trust", "pins")] == [
         first[key] for key in ("judges", "trust", "pins")
     ]
@@ -370,7 +372,8 @@ def test_a_run_without_judges_keeps_all_that_was_known_of_them(accept):
         ({"j": ["fail", "pass"]}, True),
         ({"a": ["fail", "pass"]}, True),
     ]
-    kept = accept(["pp-", "pp-"], **UNJUDGED)["cases"]["c0"]
+    with pytest.warns(EvalconfWarning, match="the baseline keeps the outcomes of j"):
+        kept = accept(["pp-", "pp-"], **UNJUDGED)["cases"]["c0"]
     assert (kept["results"]["j"], "draws" in kept) == ("fail", False)
     assert accept(["pp-"], pins=UNJUDGED["pins"])["pins"]["judges"] == {}
 
