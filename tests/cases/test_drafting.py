@@ -115,6 +115,14 @@ def test_an_odd_reply_costs_one_passage(started, server, odd):
     assert answers(started) == ["3 minutes", "14 days"]
 
 
+def test_useless_replies_are_shown_and_so_is_the_way_past_the_cache(started, server):
+    usual, server.answer = server.answer, lambda call: "hello"
+    assert "4 replies held no case, such as 'hello'" in started.run("cases", "draft", "faq").text
+    server.answer = usual
+    assert "Ask again with `--no-cache`" in started.run("cases", "draft", "faq").text
+    assert draft(started, "--no-cache")["kept"] == 3
+
+
 def test_a_dry_run_makes_no_call_and_offline_drafts_nothing(started, server):
     before = started.read("evals.yaml")
     estimate = draft(started, "--dry-run", "-n", 3)
