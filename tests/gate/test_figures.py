@@ -131,6 +131,18 @@ def test_the_eval_set_marks_its_rules_and_says_when_a_loss_is_small(docs):
     )
 
 
+def test_a_range_that_one_chunk_meets_is_no_typo_and_a_reason_is_no_waiver(docs, workspace):
+    asked = {"question": "apple?", "expectedSource": "guide.md", "expectedOrdinalRange": [0, 1]}
+    workspace.write("questions.json", [asked])
+    docs.run("lock")
+    docs.release(1)
+    docs.write_edition(2)
+    report = promote(docs.project, "docs", options=PromoteOptions(reason="weekly")).report
+    assert (report.evaluation.likely_typos, report.waiver) == ([], None)
+    assert report.evaluation.figures[0].active.startswith("1/1 100.0%")
+    assert docs.history()[-1]["why"] == "weekly; hit rate 1/1 → 1/1"
+
+
 def test_no_rule_lets_a_first_snapshot_through_that_answers_nothing(docs):
     docs.configure(gate={"rule": "significant"})
     docs.write_edition(1, ["melon"])
