@@ -255,10 +255,12 @@ def test_a_real_loss_gives_its_p_and_marks_the_score_that_fell(quoting, docs, wo
     assert answers.reasons[0].startswith("right broke in 12 cases, and was fixed in 0, p ")
 
 
-def test_where_no_passage_changed_there_is_nothing_to_compare(quoting, docs):
+def test_where_no_passage_changed_there_is_nothing_to_compare_or_pay(quoting, docs, server):
     docs.promote()
     quoting.write(wrong=["lemon"])
     assert dry_run(docs).answers.notes == ["3 of 3 cases got the same passages"]
+    docs.run("runs", "prune", "--cache")
+    assert (dry_run(docs).answers.outcome, len(server.calls)) == ("pass", 3)
 
 
 @pytest.mark.parametrize(("citing", "marked"), [(["apple"], ["cites"]), (["apple", "bridge"], [])])
