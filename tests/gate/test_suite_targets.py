@@ -99,10 +99,10 @@ def test_a_holdout_and_a_suite_on_another_collection_are_refused(priced, docs):
 def test_a_failure_is_blamed_by_the_snapshots_own_chunks(priced, docs):
     priced.set_target({"python": "app.py:quote", "retrieve": {**RETRIEVE, "query": "apple"}})
     priced.promote()
-    # With the old price left elsewhere on the page, the search would be blamed for missing it.
+    # The apple's passage is found, and its price was edited. The other passages are not found.
     runs = priced.promote(wrong=TOPICS, code=1)["qualityGate"]["suites"]["faq"]["runs"]
     causes = docs.run("show", runs["after"]["id"], "--json").json["causes"]
-    assert causes == {"docs": 0, "search": 11, "answer": 1}
+    assert causes == {"docs": 1, "search": 11, "answer": 0}
 
 
 def test_a_job_with_an_empty_store_still_runs_on_the_live_index(python_docs, monkeypatch, tmp_path):
