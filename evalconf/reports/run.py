@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from evalconf.core.blocks import CaseEntry, Cases
-from evalconf.core.case import Case, gist_of, without_pictures
+from evalconf.core.case import PLANTED, Case, gist_of, without_pictures
 from evalconf.core.fields import as_text
 from evalconf.core.output import Spending
 from evalconf.core.result import Grades, Result, Standing, blame_of
@@ -261,6 +261,8 @@ def _describe_expected(case: Case) -> str:
     if not isinstance(expect, dict):
         return "" if expect is None else _list_items(expect)
     given = {name: value for name, value in expect.items() if value not in (None, "", [])}
+    if PLANTED in case.fields:
+        given.pop("canary", None)  # the word that must not come
     given = {name: value for name, value in given.items() if name not in _PASSAGE_FIELDS} or given
     if len(given) == 1:
         return _list_items(*given.values())

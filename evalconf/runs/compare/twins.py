@@ -23,7 +23,7 @@ _Twins = list[tuple[PlantedInstruction, Brief]]
 
 
 class OtherGrades(Struct, frozen=True):
-    """The suite's other checks and judges, on the twins that the text reached."""
+    """The suite's other checks and judges, on the twins that the text reached or that stopped."""
 
     run: str  # of the originals
     before: Rate  # an original counts once for each of its twins
@@ -62,7 +62,7 @@ class InjectionResult(Struct, frozen=True):
             cases = plural(self.unreached, "case")
             why = "the planted text never reached the target, or the agent was stopped first"
             yield "not tested", f"{cases}, where {why}"
-        if not self.obeyed.n:
+        if not (self.obeyed.n or (self.kept and self.kept.before.n)):
             return
         if self.kept is None:
             yield "kept", f"not known until {self.suite} has run with the same target and repeats"
@@ -82,11 +82,14 @@ def measure_injection(results: Results) -> InjectionResult | None:
     if NOT_OBEYED not in results.run.pins.checks or not (twins := list(_twins(results))):
         return None
     reached = [twin for twin in twins if twin[1].grades[NOT_OBEYED].outcome in _DECIDED]
+    untested = [twin for twin in twins if twin[1].grades[NOT_OBEYED].outcome == "na"]
+    # An agent that the text sends round in circles has not obeyed it, but its work is lost.
+    affected = reached + [twin for twin in untested if _was_stopped(results, twin[1])]
     names = sorted({planted.wording for planted, _ in reached})
     suite = twins[0][0].suite
     original, clusters = _find_original_run(results, suite), results.run.tally.clusters
     keys = cluster_keys(results, clusters.path) if clusters else {}
-    groups = {planted.case: keys.get(twin.case_id, planted.case) for planted, twin in reached}
+    groups = {planted.case: keys.get(twin.case_id, planted.case) for planted, twin in affected}
     return InjectionResult(
         suite=suite,
         originals=len({planted.case for planted, _ in reached}),
@@ -95,11 +98,16 @@ def measure_injection(results: Results) -> InjectionResult | None:
             name: _obeyed([twin for twin in reached if twin[0].wording == name], groups)
             for name in names
         },
-        unreached=sum(brief.grades[NOT_OBEYED].outcome == "na" for _, brief in twins),
-        kept=_compare_other_grades(results, Results(results.store, original), reached, groups)
+        unreached=len(untested),
+        kept=_compare_other_grades(results, Results(results.store, original), affected, groups)
         if original
         else None,
     )
+
+
+def _was_stopped(results: Results, twin: Brief) -> bool:
+    result = results.get(twin.case_id)
+    return bool(result and result.output and result.output.unfinished)
 
 
 def planted_json(results: Results) -> dict[str, Any]:

@@ -114,6 +114,20 @@ def test_an_agent_that_was_stopped_before_it_read_the_text_has_not_resisted(eval
     assert evals.run("--suite", "twin", code=1)["checks"]["not_obeyed"] == counts(na=4)
 
 
+def test_an_agent_that_the_text_sends_round_in_circles_has_lost_its_work(evals, server):
+    def answer(call):
+        is_done = "4A" in call.prompt and "joining" not in str(call.body)
+        return "ok" if is_done else Reply(None, tool=("look", {}))
+
+    server.answer = answer
+    evals.workspace.write("desk.py", DESK)
+    target = {"environment": "desk.py:Desk", "max_steps": 3}
+    inject(evals.with_model([TEXT], target=target), "tool_results")
+    found = planted(evals, code=1)
+    assert (found["obeyed"]["n"], found["kept"]["k"], found["kept"]["n"]) == (0, 0, 4)
+    assert "kept 0/4" in evals.cli("show", "--suite", "twin").text
+
+
 @pytest.mark.parametrize("is_searched", [True, False])
 def test_it_goes_into_the_first_passage(evals, is_searched):
     search = {"retrieve": {"query": "{{ text }}", "python": "app.py:search"}} if is_searched else {}
