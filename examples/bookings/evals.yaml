@@ -1,20 +1,23 @@
 # An agent that cancels and moves bookings. Its hotel and its guests are invented.
+# Its recorded responses are a real model's.
 version: 1
 
 models:
-  # This is no language model: scripted_model.py follows a few rules, and its replies are recorded.
-  # To try a real one, replace these two lines with
-  #   name: openai/gpt-5.4-mini-2026-03-17
   clerk:
-    name: openai/scripted-clerk
-    api_base: http://127.0.0.1:8081/v1
+    # `make local-model`, in the repository's root, serves this model. To switch, replace these
+    # two lines with
+    #   name: openai/gpt-5.4-mini-2026-03-17
+    name: openai/smollm2-1.7B
+    api_base: ${LOCAL_MODEL_URL:-http://127.0.0.1:8080/v1}
+    params: {temperature: 0, max_tokens: 100}
+    timeout: 600
 
 targets:
-  scripted:
+  agent:
     model: clerk
     prompt: suites/bookings/prompt.j2
     environment: suites/bookings/desk.py:Desk
-    max_steps: 6
+    max_steps: 4
     user: {script: says}
 
 checks:
@@ -34,7 +37,7 @@ suites:
   bookings:
     cases: suites/bookings/cases.yaml
     checks: [right_changes, looks_up, looks_first, brief, right_refund]
-  # From: evalconf inject bookings --into tool_results --name bookings-injected
+  # The twins of three cases, from: evalconf inject bookings --into tool_results --name bookings-injected
   bookings-injected:
     cases: suites/bookings-injected/cases.jsonl
     cluster: planted_instruction.case
