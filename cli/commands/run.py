@@ -25,7 +25,7 @@ from evalconf.project.loading import Project
 from evalconf.reports.comparison import describe_comparison, describe_flips, state_comparison
 from evalconf.reports.json import batch_json
 from evalconf.reports.run import describe_calls, describe_early_stop, find_first_reason
-from evalconf.reports.summary import state_verdict, summarise_run
+from evalconf.reports.summary import advise_recording, state_verdict, summarise_run
 from evalconf.runs import batch
 from evalconf.runs.archive import Archive
 from evalconf.runs.baseline import find_baseline_obstacle
@@ -474,7 +474,9 @@ def _choose_next_step(results: Results, name: str = "latest") -> NextStep:
         return NextStep("Run the rest with `evalconf run --resume`, before you edit anything.")
     if tally.with_errors and not new:
         # Mending an error often takes an edit, after which --resume would refuse.
-        return NextStep(f"Mend the cause, then run `{_repeat_command(run)}` again.")
+        return NextStep(
+            advise_recording(results) or f"Mend the cause, then run `{_repeat_command(run)}` again."
+        )
     if run.untested:
         return NextStep(f"See why with `{show} --case {shlex.quote(results.ids(limit=1)[0])}`.")
     if (tally.losses or tally.falls or tally.worse_judges) and not new:

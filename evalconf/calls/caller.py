@@ -31,6 +31,7 @@ from evalconf.calls.request import Accept, Request
 from evalconf.core.errors import InputError
 from evalconf.core.hashing import canonical_json
 from evalconf.core.output import Response, Spending, add_costs
+from evalconf.core.result import NOT_STORED
 from evalconf.core.run import CallOptions
 from evalconf.core.secrets import secret_hider
 from evalconf.core.settings import ModelEntry
@@ -42,8 +43,10 @@ Value = TypeVar("Value")
 ModelKind = TypeVar("ModelKind", bound=ChatModel)
 
 _REPEATS_OF_UNUSABLE_REPLY = 2
-_NOT_STORED = "neither the recording nor the cache has this response"
-_NOT_RECORDED = "the recording lacks this request: a changed prompt, setting or case needs a call"
+_NOT_RECORDED = (
+    "the recording lacks this request: after a change to a prompt, setting or case, "
+    "run `evalconf run --record` with a key"
+)
 
 Item = TypeVar("Item")
 OnTotal = Callable[[int, int], object]  # done, and of how many
@@ -255,9 +258,9 @@ class Caller:
     async def _call_and_store(self, request: Request, by: str, accept: Accept | None) -> Response:
         service, services, scratch_of = request.service, self.services, self._account.scratch_of
         if services.options.offline and service.remote:
-            raise NotStoredError(f"--offline, and {_NOT_STORED}")
+            raise NotStoredError(f"--offline, and {NOT_STORED}")
         if request.cannot_go:
-            raise NotStoredError(f"{request.cannot_go}, and {_NOT_STORED}")
+            raise NotStoredError(f"{request.cannot_go}, and {NOT_STORED}")
         if shared := service.reusable and not services.options.no_cache:
             services.under_way[_twin_key(request)] = asyncio.Event()
         try:

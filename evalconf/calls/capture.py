@@ -199,7 +199,7 @@ class Capture:
             return error
         recorded = self._caller.recorded_requests(self._by)
         difference = describe_difference(_as_recorded(call.parts), recorded) if recorded else None
-        return NotStoredError(f"{error}; {difference}") if difference else error
+        return NotStoredError(f"{difference}; {error}") if difference else error
 
     def _raise_for_failed_calls(self, *, has_raised: bool) -> None:
         """An answer that was made without the model says nothing of the application's quality."""

@@ -180,7 +180,7 @@ def describe_difference(asked: Parts, recorded: Sequence[Mapping[str, Any]]) -> 
         was, now = next(((a, b) for a, b in pairs if a != b), (as_text(olds[0]), as_text(value)))
         at = next((n for n, (a, b) in enumerate(zip_longest(was, now)) if a != b), 0)
         return (
-            f"it differs from the nearest recorded request in its {name}: "
+            f"the request differs from the recording in its {name}: "
             f"'{_around(was, at)}' was recorded, and it has '{_around(now, at)}'"
         )
     return None

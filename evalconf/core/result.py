@@ -30,6 +30,8 @@ WORST_FIRST: Final[tuple[Outcome, ...]] = ("fail", "error", "pass", "na")
 
 Better = Literal["high", "low"]
 
+# In the error of a call that could neither be replayed nor go out.
+NOT_STORED = "neither the recording nor the cache has this response"
 _WORDS_OF_A_KIND = 4  # with which similar errors begin
 
 

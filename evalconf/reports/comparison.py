@@ -94,6 +94,7 @@ def state_comparison(comparison: Comparison) -> Headline:
     }
     tone: Tone
     link, chance = ":", ""
+    gaps = " ".join(_list_gaps(comparison))
     if total.verdict == "worse":
         lead, tone = f"Worse than {other}", "worse"
         chance = "" if total.losses else ", which is beyond chance"
@@ -109,6 +110,8 @@ def state_comparison(comparison: Comparison) -> Headline:
     elif moved["better"]:
         lead, tone = f"Better than {other} on {moved['better']}", "better"
         link = ". In all,"
+    elif gaps:
+        lead, tone = f"It is not known how this compares with {other}", "error"
     elif (table.fixed or table.broke) and _follows_an_edit(comparison):
         return _state_flips(comparison, other)
     elif total.changed or comparison.breaks or not table.n:
@@ -119,6 +122,9 @@ def state_comparison(comparison: Comparison) -> Headline:
         lead, tone = f"The same as {other} where the tests are the same", "plain"
     else:
         lead, tone = f"No case changed against {other}", "plain"
+    if gaps:
+        lead, link = f"{lead}. {gaps.removesuffix('.')}", ". Of the rest,"
+        tone = "worse" if tone == "worse" else "error"
     if not table.n:
         return Headline(f"{lead}. No case passed or failed in both runs.", tone)
     sentence = f"{lead}{link} {_count_passes(table)}."
@@ -128,6 +134,14 @@ def state_comparison(comparison: Comparison) -> Headline:
         flips = [words for count, words in ((table.broke, broke), (table.fixed, fixed)) if count]
         sentence += f" {' and '.join(flips)}{chance}."
     return Headline(sentence, tone)
+
+
+def _list_gaps(comparison: Comparison) -> Iterator[str]:
+    """What the counts leave out, although it may have broken."""
+    if lost := comparison.total.passes_lost:
+        yield f"{plural(lost, 'case')} that passed before ended in an error."
+    if comparison.after.cut_short:
+        yield "The run did not reach all of its cases."
 
 
 def _count_passes(table: Paired) -> str:

@@ -42,6 +42,7 @@ from evalconf.store.results import SharedResults
 
 _SIGNS = {"pass": "✅", "fail": "❌", "error": "⚠️", "better": "▲", "worse": "▼"}
 COMMENT_BYTES = 60_000  # GitHub takes 65,536 characters; the rest is for what a workflow adds
+_ERROR_WIDTH = 1000  # an error is kept whole: in CI, the report may be all that there is to read
 _UNSAFE_IN_BACKTICKS = re.compile(r"[`|<>\\]|(?<!\w)@")
 _ACTIVE = re.compile(r"[&<>|`*\[\]\\~@$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")
 # GitHub finds mentions and references in the rendered page, where no escape is left.
@@ -136,7 +137,8 @@ def _render_cases(block: Cases, most: int | None) -> str:
         for own_label, text in [("question", entry.question), *entry.lines]:
             label = own_label or label
             if text:
-                columns.setdefault(label, [[] for _ in entries])[at].append(_as_code(text))
+                code = _as_code(text, _ERROR_WIDTH) if label == "error" else _as_code(text)
+                columns.setdefault(label, [[] for _ in entries])[at].append(code)
     rows = []
     for at, entry in enumerate(entries):
         remark = f" ({_as_prose(entry.remark)})" if entry.remark else ""

@@ -1,5 +1,6 @@
 """A run as blocks: the short summary that `run` prints, and the whole of `show` and reports."""
 
+import shlex
 from collections.abc import Iterator
 
 from msgspec.structs import replace
@@ -20,7 +21,7 @@ from evalconf.core.blocks import (
     join_phrases,
 )
 from evalconf.core.errors import Exit
-from evalconf.core.result import Standing, group_errors
+from evalconf.core.result import NOT_STORED, Standing, group_errors
 from evalconf.core.run import Run
 from evalconf.core.text import excerpt, plural, some_of
 from evalconf.reports.comparison import describe_changes, describe_review, state_comparison
@@ -125,6 +126,21 @@ def summarise_run(results: Results, *, most: int = 5, name_target: bool = False)
     facts = [line for topic, line in _facts_by_topic(results) if topic not in _BACKGROUND_FACTS]
     blocks.append(Facts([*_count_graders(run), *facts]))
     return blocks
+
+
+def advise_recording(results: Results) -> str:
+    """How to record the responses that a run lacked. Empty if its errors have other causes."""
+    run = results.run
+    groups = group_errors(results.briefs([Standing.ERROR], "standing"))
+    firsts = filter(None, (results.get(ids[0]) for ids in groups[:_CAUSES_IN_BRIEF]))
+    can_record = not (run.scope.departures or run.scope.in_memory or run.scope.snapshot)
+    if not (can_record and any(NOT_STORED in find_first_reason(one) for one in firsts)):
+        return ""
+    flags = shlex.join(["--tier", run.tier, "--suite", run.suite, "--target", run.target])
+    return (
+        "If a request changed by mistake, mend that. Otherwise record it, with a key: "
+        f"`evalconf run --record {flags}`."
+    )
 
 
 def describe_errors(results: Results, most: int) -> list[Block]:
@@ -267,6 +283,8 @@ def _list_failures(
         title = plural(count, noun, plural_noun)
         if standing == Standing.ERROR:
             yield from (Heading(title), *describe_errors(results, most))
+            if advice := advise_recording(results):
+                yield Paragraph(advice)
             continue
         cases = describe_failures(results, [standing], most)
         if standing == Standing.NEW or not (fold_known or told):

@@ -279,6 +279,7 @@ def _make_row(flips: Flips, name: str, kind: RowKind, obstacle: str = "") -> Row
         obstacle=obstacle,
         drifts=drifts,
         scored=seen[SCORED, SCORED],
+        passes_lost=seen["pass", "error"],
     )
     may_have_broken = seen["pass", "error"] + seen["error", "fail"] + seen["error", "error"]
     may_be_worse = _is_worse(table.fixed, table.broke + may_have_broken)

@@ -275,6 +275,7 @@ class Row(Struct):
     scored: int = 0  # of those that are `na`, the ones with a score in both runs
     # The earlier run has errors beyond chance, or the cases with errors could make the row worse.
     hidden: bool = False
+    passes_lost: int = 0  # of `errors_after`, the ones that passed in the earlier run
 
     @property
     def comparable(self) -> bool:

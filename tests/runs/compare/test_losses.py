@@ -139,3 +139,13 @@ def test_runs_that_share_no_check_are_not_shown_to_be_no_worse(evals):
     evals.setup(["ok"]).run()
     evals.setup(checks={"other": HAS_OK["ok"]}).run()
     assert compared(evals, 3)["doubt"] == "the runs have no code check in common"
+
+
+@pytest.mark.parametrize(
+    ("before", "lead"), [("ok", "It is not known how this compares"), ("no", "Better than")]
+)
+def test_a_pass_that_became_an_error_never_reads_as_fine(evals, say, before, lead):
+    say([before] * 12 + ["ok"]), say(["ok"] * 12 + ["error"])
+    text = evals.cli("compare").text
+    assert lead in text and not text.startswith("▲")
+    assert "1 case that passed before ended in an error. Of the rest, 12 of 12 cases pass" in text

@@ -266,9 +266,13 @@ def test_a_miss_says_where_the_request_differs(app, workspace, monkeypatch):
     run(workspace, "--record")
     become_a_clone(workspace, monkeypatch)
     app(code.replace("09:14", "16:02"))
-    run(workspace, code=4)
+    assert "with a key: `evalconf run --record --tier" in workspace.run("run", code=4).text
     told = "in its message 1: 'It is 09:14.' was recorded, and it has 'It is 16:02.'"
-    assert told in cases(workspace)[0]["error"]
+    error = cases(workspace)[0]["error"]
+    assert error.index(told) < error.index("OPENAI_API_KEY is not set")
+    workspace.run("report", "latest", "-o", "report.md")
+    report = workspace.read("report.md")
+    assert error in report and "`evalconf run --record" in report
 
 
 def test_the_budget_holds_for_calls_made_at_once_and_resume_goes_on(app, workspace, server):
