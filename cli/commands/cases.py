@@ -35,6 +35,7 @@ from evalconf.core.errors import Exit, StateError
 from evalconf.core.text import excerpt, plural
 from evalconf.gate import read_active_as_fixture
 from evalconf.project.fixtures import Fixture
+from evalconf.project.labels import ways_to_label
 from evalconf.project.loading import Project
 from evalconf.reports.run import describe_calls
 from evalconf.runs.archive import Archive
@@ -139,7 +140,7 @@ def _describe_probe(found: Probe, judge: str | None, added: int) -> Iterator[Blo
         facts.append(("drafts", f"{plural(added, 'spoiled answer')} joined those of {judge}"))
     yield Facts(facts)
     if judge and added:
-        yield NextStep(f"Label them with `evalconf tui --judge {judge}`.")
+        yield NextStep(f"Label them {ways_to_label(judge)}.")
     elif found.blind:
         yield NextStep("Mend those cases, then see again with `evalconf cases probe`.")
     elif found.undecided and not found.judges:

@@ -30,7 +30,7 @@ from evalconf.judges import (
 )
 from evalconf.project.audits import Audit
 from evalconf.project.calibration import RATES, Confusion
-from evalconf.project.labels import Label
+from evalconf.project.labels import Label, ways_to_label
 from evalconf.reports.run import describe_calls
 from evalconf.stats.rates import fail_rate
 from evalconf.stats.wording import change_cells, rate_cells
@@ -54,7 +54,7 @@ def describe_drawn(judge: str, drew: DrawnDrafts, file: str) -> Iterator[Block]:
     }
     if reasons := [f"{count:,} {why}" for why, count in left_out.items() if count]:
         yield Paragraph(f"Left out: {', '.join(reasons)}.")
-    yield NextStep(f"Label them with `evalconf tui --judge {judge}`.")
+    yield NextStep(f"Label them {ways_to_label(judge)}.")
 
 
 def describe_export(
@@ -230,11 +230,20 @@ def _choose_next_step(found: Findings) -> str:
         return _settle_disputes(judge).text
     if found.measurement.after_reveal:
         return f"Make room for new test labels with `evalconf judge split {judge} --retire`."
-    whole, trust = found.measurement.confusion, found.trust
-    rates = [(whole.tpr.value, trust.min_tpr), (whole.tnr.value, trust.min_tnr)]
-    if any(rate is not None and rate < least for rate, least in rates):
-        return f"See what it gets wrong with `{measure} --pile dev`."
+    if _errs_too_often(found):
+        return f"Improve its prompt: `{measure} --pile dev` shows what it gets wrong."
     return f"It may only lack labels. Give it more in `evalconf tui --judge {judge}`."
+
+
+def _errs_too_often(found: Findings) -> bool:
+    """More labels only narrow an interval. Its lower end never reaches the rate itself."""
+    measured, trust = found.measurement, found.trust
+    parts = measured.sliced(found.drafts, trust.by).values() if trust.by else [measured.confusion]
+    return any(
+        rate.value is not None and rate.value <= least and rate.interval[0] < least
+        for part in parts
+        for rate, least in ((part.tpr, trust.min_tpr), (part.tnr, trust.min_tnr))
+    )
 
 
 def describe_versions(judge: str, found: VersionComparison) -> Iterator[Block]:

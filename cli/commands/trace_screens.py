@@ -8,6 +8,7 @@ from evalconf.core.blocks import Block, Headline, NextStep, Paragraph, Row, Tabl
 from evalconf.core.fields import as_text, leaves
 from evalconf.core.files import shown_path
 from evalconf.core.text import excerpt, plural, some_of
+from evalconf.project.labels import ways_to_label
 from evalconf.stats.rates import Rate
 from evalconf.stats.wording import rate_cells
 from evalconf.traces import (
@@ -170,7 +171,7 @@ def describe_drafts(counts: dict[str, int], judge: str, file: str) -> Iterator[B
     if reasons := [f"{count:,} {why}" for why, count in left_out.items() if count]:
         yield Paragraph(f"Left out: {', '.join(reasons)}.")
     if counts["added"]:
-        yield NextStep(f"Label them with `evalconf tui --judge {judge}`.")
+        yield NextStep(f"Label them {ways_to_label(judge)}.")
 
 
 def saved_sample_text(path: str, files: Sequence[str]) -> str:

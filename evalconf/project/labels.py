@@ -350,8 +350,14 @@ def require_labelled(project: Project, judge: str, drafts: list[Draft]) -> list[
         raise no_drafts_error(project, judge)
     raise InputError(
         f"{shown_path(given_path(project, judge, 'labels'))}: there are no labels for '{judge}'",
-        hint=f"label its drafts with `evalconf tui --judge {judge}`",
+        hint=f"label its drafts {ways_to_label(judge)}",
     )
+
+
+def ways_to_label(judge: str) -> str:
+    """The end of a sentence that asks for labels."""
+    export = f"evalconf judge export {judge} -o {judge}.csv"
+    return f"with `evalconf tui --judge {judge}`, or without a terminal with `{export}`"
 
 
 def no_drafts_error(project: Project, judge: str) -> InputError:

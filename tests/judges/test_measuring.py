@@ -112,3 +112,19 @@ def test_a_model_judge_is_asked_as_in_a_run_and_an_outage_is_no_verdict(evals, s
     }
     workspace.write("judge.txt", "For example: the draft D0\nis BAD.")
     assert measure(evals, code=2)["code"] == "SEALED_IN_PROMPT"
+
+
+@pytest.mark.parametrize(
+    ("groups", "trust", "advice"),
+    [
+        ([((15, 10, 0, 35), {})], {}, "Improve its prompt"),  # exactly the least rate
+        ([((19, 6, 0, 35), {})], {}, "It may only lack labels"),
+        (
+            [((25, 0, 0, 30), {"locale": "de"}), ((5, 5, 0, 30), {"locale": "en"})],
+            {"by": "locale"},
+            "Improve its prompt",
+        ),
+    ],
+)
+def test_more_labels_are_advised_only_where_they_can_earn_trust(labelled, groups, trust, advice):
+    assert advice in labelled(groups, trust=trust).cli("judge", "measure").text
