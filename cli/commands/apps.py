@@ -16,6 +16,22 @@ from ..tui.page import PAGES
 if TYPE_CHECKING:
     from evalconf.project.loading import Project
 
+# The commands that do the work of each page.
+_WITHOUT_A_TERMINAL = {
+    "triage": "use `evalconf show latest --failed` or `evalconf report`",
+    "runs": "use `evalconf runs list`",
+    "compare": "use `evalconf compare`",
+    "promotions": "use `evalconf history`, `promote`, `approve`, `reject` or `rollback`",
+    "label": (
+        "fill in the sheet that `evalconf judge export {judge} -o {judge}.csv` writes, "
+        "then run `evalconf judge import {judge} {judge}.csv --by NAME`"
+    ),
+    "traces": "use `evalconf traces list`, `traces show` and `traces note`",
+    "modes": "see them with `evalconf traces modes`",
+    "disputes": "see them with `evalconf judge agreement {judge}`",
+    "cases": "edit the suite's case files, then run `evalconf lock --bump`",
+}
+
 
 @click.command("tui")
 @click.argument("names", nargs=-1, metavar="[RUN [RUN_B]]")
@@ -47,10 +63,12 @@ def tui(
     """
     if len(names) > 2:
         raise click.UsageError("give one run to triage, or two to compare")
+    implied = {"compare": names[1:], "promotions": collection, "label": judge, "triage": True}
+    page = page or next(name for name in implied if implied[name])
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise InputError(
             "the TUI needs a terminal",
-            hint="in a script, use `evalconf show latest --failed`, `compare` or `report`",
+            hint=f"without one, {_WITHOUT_A_TERMINAL[page].format(judge=judge or 'JUDGE')}",
             code="NO_TERMINAL",
         )
     from ..tui.app import EvalconfApp
@@ -67,8 +85,7 @@ def tui(
         collection=collection and project.pick("collections", collection),
         judge=judge and project.pick("judges", judge),
     )
-    implied = {"compare": subjects.pair, "promotions": collection, "label": judge, "triage": True}
-    app = EvalconfApp(project, page or next(name for name in implied if implied[name]), subjects)
+    app = EvalconfApp(project, page, subjects)
     # Drawing makes many small objects, and collecting them would come between a key and its answer.
     gc.freeze()
     gc.set_threshold(50_000)

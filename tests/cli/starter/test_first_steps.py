@@ -1,5 +1,6 @@
 """What a newcomer types after the first run."""
 
+from evalconf.cli.tui.page import PAGES
 from support.model_server import Reply
 
 
@@ -32,3 +33,9 @@ def test_a_changed_prompt_is_told_why_the_recording_no_longer_serves(evals, serv
     offline = evals.cli("run", "--offline", code=4).text
     assert "--offline, and neither the recording nor the cache has this response" in offline
     assert "1 more had the same error: c1" in offline
+
+
+def test_without_a_terminal_each_page_names_its_own_commands(workspace):
+    assert len({workspace.run("tui", "--page", page, code=2).text for page in PAGES}) == len(PAGES)
+    assert "`evalconf judge export polite" in workspace.run("tui", "--judge", "polite", code=2).text
+    assert "`evalconf compare`" in workspace.run("tui", "a", "b", code=2).text
