@@ -67,6 +67,11 @@ def init(folder: Path, kind: str | None, docs: Path | None, ci: str | None, as_j
         if docs:
             step = "draft cases with `{}evalconf cases draft faq --from docs --model drafter`"
         console.hint(f"{step.format(there)}; evals.yaml explains each part")
+        if not docs:
+            demo = ", ".join(Path(name).name for name in written if name.endswith((".py", ".j2")))
+            console.hint(
+                f"once evals.yaml names your own code, delete the target llm and the demo: {demo}"
+            )
 
 
 @click.group("import")

@@ -30,7 +30,7 @@ from ..ci.workflow import make_workflow
 
 _HERE = Path(__file__).parent
 _GIT_SETTINGS = {
-    ".gitignore": [".evalconf/", ".env"],
+    ".gitignore": [".evalconf/", ".env", "__pycache__/"],
     ".gitattributes": [f"{pattern} merge=union" for pattern in LOGS],
 }
 _DEFAULT_KIND = "rag"

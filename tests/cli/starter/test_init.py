@@ -1,4 +1,5 @@
 import os
+import re
 
 import jsonschema
 import pytest
@@ -44,6 +45,17 @@ def test_each_kind_has_a_target_for_a_model(workspace, server, kind):
         assert "right_changes 3/5" in shown and "says_expected 0/3" in shown
 
 
+@pytest.mark.parametrize("kind", FAULTS)
+def test_the_demo_can_go_as_init_says(workspace, kind):
+    demo = workspace.run("init", "--for", kind).text.split("the demo: ")[1].strip().split(", ")
+    for name in demo:
+        next(workspace.root.glob(f"suites/*/{name}")).unlink()
+    workspace.write("app.py", "def answer(case): return 'Hello'")
+    config = re.sub(r"(?m)^  llm:.*\n(    .*\n)+", "", workspace.read("evals.yaml"))
+    workspace.write("evals.yaml", re.sub(r"python: \S+", "python: app.py:answer", config, count=1))
+    workspace.run("lock")
+
+
 def test_a_kind_is_not_silently_dropped_in_an_existing_project(evals):
     assert "evals.yaml" in evals.setup(["ok"]).cli("init", "--for", "agent", "--ci", code=2).text
 
@@ -57,7 +69,7 @@ def test_a_new_project_runs_and_promotes_with_no_key(workspace):
         == 5
     )
     workspace.run("promote", "collection", "--snapshot")
-    assert workspace.read(".gitignore") == "node_modules/\n.env\n.evalconf/\n"
+    assert workspace.read(".gitignore") == "node_modules/\n.env\n.evalconf/\n__pycache__/\n"
 
 
 def test_nothing_is_overwritten(workspace):

@@ -12,6 +12,7 @@ models:
     params: {temperature: 0, reasoning_effort: none, max_tokens: 300}
 
 # The things under test. `evalconf run --target agent --target llm` compares two.
+# Once `agent` names your own function, delete `llm`, and the .py and .j2 files in suites/orders.
 targets:
   agent: # an application that calls its own model; a script plays that, so it needs no key
     python: suites/orders/agent.py:handle
