@@ -8,6 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from functools import cache, cached_property
+from itertools import pairwise
 from math import isfinite, log2
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -18,7 +19,7 @@ from evalconf.checks.rule import HOLDS, Finding, Rule
 from evalconf.core import limits
 from evalconf.core.chunk import TOP, Hit
 from evalconf.core.errors import NothingToCheckError
-from evalconf.core.facts import is_fact, pair_facts
+from evalconf.core.facts import flatten, is_fact, is_reordered, pair_facts
 from evalconf.core.fields import as_list, as_text
 from evalconf.core.matching import compile_pattern, plain_form, text_forms, validate_pattern
 from evalconf.core.message_parts import read_passages
@@ -228,6 +229,14 @@ def find_sentence_ends(plain: str) -> list[int]:
     return ends
 
 
+def split_sentences(text: str) -> list[str]:
+    """A text's sentences, each with its citations. A line break may stand within one."""
+    line = flatten(text)
+    ends = find_sentence_ends(mask_citations(line, find_citations(line)))
+    parts = (line[start:end].strip() for start, end in pairwise([0, *ends, len(line)]))
+    return [part for part in parts if part]
+
+
 def _goes_on(text: str, end: re.Match[str]) -> bool:
     if end[0] not in (".", "..."):
         return False
@@ -402,9 +411,10 @@ class Quote(str):
     def find_holders(self, texts: Sequence[str]) -> list[int]:
         """The places of the texts that hold the quote: all of a short one, or most of a long one.
 
-        A quote may have been cut into several chunks, which then hold it together.
+        A quote may have been cut into several chunks, which then hold it together. Its clauses
+        may stand in another order, where that surely says the same.
         """
-        passages = [split_words(text) for text in texts]
+        passages = [self._read_in_own_order(text) for text in texts]
         whole = [at for at, words in enumerate(passages) if has_words(words, self.words)]
         if (found := whole or self._find_parts(passages)) or not self.is_long:
             return found
@@ -416,6 +426,23 @@ class Quote(str):
         if alone := [at for at, places in shared.items() if self._is_most(places)]:
             return alone
         return list(shared) if self._is_most(set().union(*shared.values())) else []
+
+    @cached_property
+    def _sentences(self) -> dict[str, set[str]]:
+        """Each of its sentences, with the words that it has."""
+        sentences = split_sentences(plain_form(_compiled(_HOP).sub("", self)).text)
+        return {one: set(split_words(one)) for one in sentences}
+
+    def _read_in_own_order(self, text: str) -> Words:
+        """A text's words, with the quote's sentences for those that only reorder them."""
+        words = split_words(text)
+        if has_words(words, self.words):
+            return words
+        if not (near := [one for one, own in self._sentences.items() if own.issubset(words)]):
+            return words
+        sentences = split_sentences(plain_form(text).text)
+        restored = [next((own for own in near if is_reordered(own, one)), one) for one in sentences]
+        return words if restored == sentences else split_words(" ".join(restored))
 
     def _find_parts(self, passages: Sequence[Words]) -> list[int]:
         """Passages of which one ends with the quote's start, and the next goes on, to its end."""

@@ -75,6 +75,14 @@ _ALTERNATIVES = (
 _NEGATED = r"(?:un|in|im|il|ir|dis|non)(.{4,})"
 _FEW_WORDS = 3
 
+# What opens a phrase that means the same at either end of its sentence.
+_OPENER = (
+    "within|after|before|until|during|for|in|on|at|from|by|with|without|under|since|upon"
+    "|if|when|unless|once|while|because|innerhalb|binnen|nach|vor|bis|ab|für|im|am|bei|mit|von"
+)
+_JOINT = r"(?i)[,;:](?!\d)|[|(—]| [-–] |\b(?:and|or|but|whereas|than|und|oder|aber|sondern|als)\b"
+_AND = r",? (?:and|und) |; "
+
 _LIST_NUMBER = r"[ \t]*(\d{1,3})[.)] "
 # What follows a German ordinal, which may well begin a line.
 _DATED = rf"(?:{_MONTH}|des|eines|jede[ns]|\w*[Tt]ag|Woche|Monat|Quartal|\w*[Jj]ahr)\b"
@@ -167,3 +175,62 @@ def _meanings(word: str) -> list[tuple[str, int]]:
         if found := _compiled(f"({group.replace(' ', ')|(')})").fullmatch(word):
             meanings.append((group, found.lastindex or 0))
     return meanings
+
+
+def is_reordered(before: str, after: str) -> bool:
+    """Whether two sentences surely say the same, with their clauses in another order."""
+    old, new = _fold_words(before), _fold_words(after)
+    if old == new or sorted(old) != sorted(new):
+        return False
+    if _is_fronted(before, after) or _is_fronted(after, before):
+        return True
+    first, second = (
+        [_fold_words(part) for part in _compiled(_AND).split(one)] for one in (before, after)
+    )
+    # Of three clauses, one may borrow its subject from another.
+    return len(first) == 2 and first == second[::-1] and all(map(_stands_alone, first))
+
+
+def _fold_words(sentence: str) -> list[str]:
+    return [word.casefold() for word in list_words(sentence)]
+
+
+def _is_opener(word: str) -> bool:
+    return bool(_compiled(_OPENER).fullmatch(word))
+
+
+def _stands_alone(clause: Sequence[str]) -> bool:
+    """Whether it has a subject and a value, and no opening phrase that may cover the next too."""
+    is_plain = len(clause) >= _FEW_WORDS and not (_is_opener(clause[0]) or is_fact(clause[0]))
+    return is_plain and any(map(is_fact, clause))
+
+
+def _is_one_clause(sentence: str) -> bool:
+    """Whether nothing divides it, except a comma after an opening phrase."""
+    joints = _compiled(_JOINT).findall(sentence)
+    return not joints or (joints == [","] and any(map(_is_opener, _fold_words(sentence)[:1])))
+
+
+def _is_fronted(fronted: str, plain: str) -> bool:
+    """Whether one sentence opens with the phrase that the other ends with."""
+    words, other = _fold_words(fronted), _fold_words(plain)
+    # With several facts, a phrase that moves could come to cover another.
+    is_simple = sum(map(is_fact, words)) <= 1 or not _compiled(_JOINT).search(plain)
+    if not (is_simple and _is_opener(words[0])):
+        return False
+    phrase, *rest = re.split(r",(?!\d)", fronted, maxsplit=1)
+    sizes = [len(_fold_words(phrase))] if rest else range(2, len(words) - 1)
+    return any(words[size:] + words[:size] == other for size in sizes)
+
+
+def find_kept_fact(before: str, after: str) -> str | None:
+    """The only fact of a clause that was reworded, if it kept its phrase: `within 14 days`."""
+    old, new = _fold_words(before), _fold_words(after)
+    if not (_is_one_clause(before) and _is_one_clause(after)) or pair_facts(old, new):
+        return None
+    was, now = (
+        [tuple(side[max(at - 1, 0) : at + 1]) for at, word in enumerate(side) if is_fact(word)]
+        for side in (old, new)
+    )
+    is_kept = len(was) == 1 and was == now and _is_opener(was[0][0])
+    return was[0][-1] if is_kept and any(map(str.isdigit, was[0][-1])) else None

@@ -1,12 +1,14 @@
 """Stage 3: are the suites' answers on the candidate as good as on the active snapshot?"""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from math import fsum
 
-from evalconf.core.case import NOT_OBEYED, gist_of
+from evalconf.core.case import NOT_OBEYED, Case, gist_of
+from evalconf.core.chunk import Chunk
 from evalconf.core.errors import IncompleteError
 from evalconf.core.facts import flatten
-from evalconf.core.result import Result, group_errors
+from evalconf.core.result import Result, blame_of, group_errors
 from evalconf.core.run import Run
 from evalconf.core.secrets import Edit, secret_replacer
 from evalconf.core.steps import Passage
@@ -19,15 +21,18 @@ from evalconf.gate.report import (
     ChangedAnswer,
     ChangedPassage,
     Figure,
+    OutdatedCase,
     decide_outcome,
     describe_rule,
 )
 from evalconf.gate.sanity import ROUNDING
 from evalconf.gate.suites import GateSuite, Trial, run_trial
+from evalconf.project.fixtures import ChunkFinder, Fixture, expected_passages, retrieval_checks
 from evalconf.project.settings import GatePolicy
 from evalconf.runs.clusters import rate_of
 from evalconf.runs.compare.comparison import compare_runs
 from evalconf.runs.compare.findings import Comparison, Row
+from evalconf.runs.graders.panel import list_unsupported_facts
 from evalconf.stats.wording import p_text
 from evalconf.store.results import Results
 
@@ -52,7 +57,7 @@ def check_answers(
     """
     policy, snapshots = collection.settings.gate, [active, candidate] if active else [candidate]
     figures: list[Figure] = []
-    found = _Findings()
+    found = _Findings(collection, candidate)
     reasons, notes, comparisons = [], [], {}
     for suite in suites:
         for ask_all in (False, True):
@@ -81,6 +86,7 @@ def check_answers(
         broken=found.broken,
         comparisons=comparisons,
         changed=found.changed,
+        stale=found.stale,
     )
     return answers, found.noticed
 
@@ -219,11 +225,54 @@ def _list_notes(suite: GateSuite, trial: Trial) -> Iterator[str]:
 class _Findings:
     """What the cases' two results show: breaks, changed answers, and the passages behind them."""
 
-    def __init__(self) -> None:
+    def __init__(self, collection: OpenCollection, candidate: str) -> None:
+        self._collection, self._candidate = collection, candidate
+        self.stale: list[OutdatedCase] = []
         self.broken: list[BrokenCase] = []
         self.changed: list[ChangedAnswer] = []
         self.noticed: set[Passage] = set()
         self._hide = secret_replacer()
+
+    @cached_property
+    def _docs(self) -> Fixture:
+        chunks = list(self._collection.snapshots.chunks(self._candidate))
+        return Fixture(self._collection.name, (), chunks)
+
+    @cached_property
+    def _finder(self) -> ChunkFinder:
+        return ChunkFinder(self._docs)
+
+    def _find_sections(self, case: Case) -> list[Chunk]:
+        """The sections in which a case expects its answer."""
+        checks = retrieval_checks(self._collection.project, case.graders).values()
+        expected = (one for check in checks for one in expected_passages(check, case))
+        refs = {chunk.ref for one in expected for chunk in self._finder.chunks(one)}
+        return [chunk for ref in refs for chunk in self._finder.chunks(ref)]
+
+    def _note_if_stale(self, result: Result) -> None:
+        """Of a case that fails on both sides. It is stale if the docs lack what it expects."""
+        assert result.output
+        blame, passages = blame_of(result.grades), result.output.passages or ()
+        if blame and blame.cause == "docs":
+            lacking, is_quote = list(blame.missed), blame.by_text
+        else:
+            # The same value in another section is another thing's.
+            texts: list[Passage | Chunk] = [
+                *passages,
+                *(self._find_sections(result.case) or self._docs.chunks),
+            ]
+            lacking = list_unsupported_facts(self._collection.project, result, texts)
+            is_quote = False
+        if lacking:
+            self.stale.append(
+                OutdatedCase(
+                    id=result.case.id,
+                    origin=str(result.case.origin),
+                    question=gist_of(result.case, _KEPT_CHARACTERS),
+                    expected=excerpt(self._hide(", ".join(lacking)), _KEPT_CHARACTERS),
+                    is_quote=is_quote,
+                )
+            )
 
     def add(self, suite: str, old: Result, new: Result) -> None:
         assert old.output and new.output
@@ -238,6 +287,8 @@ class _Findings:
             for name, grade in moved.items()
             if grade.outcome == "fail"
         }
+        if old.outcome == new.outcome == "fail" and not failed:
+            self._note_if_stale(new)
         still_passes = old.outcome == new.outcome == "pass"
         if not (failed or (still_passes and old.output.text.split() != new.output.text.split())):
             return

@@ -7,15 +7,25 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from itertools import groupby, takewhile
+from itertools import chain, groupby, product, takewhile
 from math import ceil
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from evalconf.checks.grounding import split_sentences
 from evalconf.core.chunk import bare_ref
-from evalconf.core.facts import FactChange, find_words, flatten, is_fact, list_words, pair_facts
+from evalconf.core.facts import (
+    FactChange,
+    find_kept_fact,
+    find_words,
+    flatten,
+    is_fact,
+    is_reordered,
+    list_words,
+    pair_facts,
+)
 from evalconf.core.secrets import secret_replacer
 from evalconf.core.steps import Passage
 from evalconf.core.text import Span, excerpt
@@ -362,12 +372,44 @@ def _compare_pieces(before: Sequence[_Piece], after: Sequence[_Piece]) -> Iterat
         for at, to, was, now in _split_by_piece(old, new, difference):
             edits[at, to].append((tuple(was), tuple(now)))
     for (at, to), replaced in edits.items():
-        facts = [fact for was, now in replaced for fact in pair_facts(was, now)]
-        if to is not None and (swaps := _find_swaps(replaced)):
-            has_values = after[to].text.startswith("|") or any(map(is_fact, new.of_piece[to]))
-            facts += swaps if has_values else []
         earlier, later = None if at is None else before[at], None if to is None else after[to]
+        facts = _list_facts(replaced, later.text if later else "")
+        if facts and earlier and later and (rest := _drop_moves(earlier.text, later.text)):
+            facts = min(facts, _list_facts(_list_replacements(*rest), later.text), key=len)
         yield _describe_change(earlier, later, facts)
+
+
+def _list_facts(replaced: Sequence[_Replacement], text: str) -> list[FactChange]:
+    """The facts that these replacements change, which led to this text."""
+    facts = [fact for was, now in replaced for fact in pair_facts(was, now)]
+    swaps = _find_swaps(replaced)
+    has_values = swaps and (text.startswith("|") or any(map(is_fact, list_words(text))))
+    return facts + swaps if has_values else facts
+
+
+def _list_replacements(old: Sequence[str], new: Sequence[str]) -> list[_Replacement]:
+    return [
+        (tuple(old[was.start : was.stop]), tuple(new[now.start : now.stop]))
+        for was, now in list_differences(find_matches(old, new), len(old), len(new))
+    ]
+
+
+def _drop_moves(before: str, after: str) -> tuple[list[str], list[str]] | None:
+    """The words of two texts, less what only moved within its sentence. None if nothing did."""
+    old, new = split_sentences(before), split_sentences(after)
+    old_words, new_words = ([list_words(one) for one in side] for side in (old, new))
+    has_moved = False
+    for was, now in list_differences(find_matches(old, new), len(old), len(new)):
+        is_in_step = len(was) == len(now)
+        for at, to in zip(was, now, strict=True) if is_in_step else product(was, now):
+            if is_reordered(old[at], new[to]):
+                old_words[at], has_moved = new_words[to], True
+            # Beside another edited sentence, the fact could have gone to that one's subject.
+            elif len(was) == len(now) == 1 and (fact := find_kept_fact(old[at], new[to])):
+                for words in (old_words[at], new_words[to]):
+                    words[:] = [word for word in words if word.casefold() != fact]
+                has_moved = True
+    return (list(chain(*old_words)), list(chain(*new_words))) if has_moved else None
 
 
 def _find_swaps(replaced: Sequence[_Replacement]) -> list[FactChange]:

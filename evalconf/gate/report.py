@@ -92,6 +92,17 @@ class Quality(Struct, frozen=True):
         return replace(self, hit_rate=Rate(self.hit_rate.k, self.hit_rate.n), grounded=grounded)
 
 
+class OutdatedCase(Struct, frozen=True):
+    """A case that expects what the candidate lacks. `nearest` is the sentence most like a quote."""
+
+    id: str
+    origin: str
+    question: str
+    expected: str
+    is_quote: bool = False
+    nearest: str = ""
+
+
 class QuestionHits(Struct, frozen=True):
     """A question with what each snapshot found for it. The hits' texts are cut short."""
 
@@ -100,6 +111,7 @@ class QuestionHits(Struct, frozen=True):
     before: list[Hit]
     after: list[Hit]
     is_gone: bool = False  # the candidate lacks what is expected, so no search could find it
+    case: OutdatedCase | None = None  # that it was taken from, if what it expects is gone
 
 
 class SearchComparison(Stage, frozen=True):
@@ -158,6 +170,7 @@ class Answers(Stage, frozen=True):
     broken: list[BrokenCase]
     comparisons: dict[str, dict[str, Any]]
     changed: Sequence[ChangedAnswer] = ()
+    stale: Sequence[OutdatedCase] = ()
 
 
 class Basis(Struct, frozen=True, array_like=True):
@@ -213,6 +226,18 @@ class GateReport(Struct, frozen=True):
         return [name for name, stage in self.stages.items() if stage.outcome == "waived"]
 
     @property
+    def outdated(self) -> list[OutdatedCase]:
+        """The cases whose passage was found in the live docs, and is not in the candidate."""
+        return [one.case for one in self.evaluation.lost if one.case] if self.evaluation else []
+
+    @property
+    def stale(self) -> list[OutdatedCase]:
+        """The cases that fail on both sides for what the docs lack, so that no edit breaks them."""
+        missed = self.evaluation.missed if self.evaluation else []
+        cases = [*(self.answers.stale if self.answers else ()), *(one.case for one in missed)]
+        return list({(one.id, one.origin): one for one in cases if one}.values())
+
+    @property
     def summary(self) -> str:
         """Say in one line why it is blocked, or with which figures it went through."""
         if self.evaluation is None or not self.passed:
@@ -256,6 +281,8 @@ class GateReport(Struct, frozen=True):
             "suitesNotRun": list(self.not_run),
             "suites": answers.comparisons if answers else {},
             "brokenCases": to_builtins(answers.broken) if answers else [],
+            "outdatedCases": to_builtins(self.outdated),
+            "staleCases": to_builtins(self.stale),
             "changes": to_builtins(changes.passages),
             "pagesAdded": changes.pages_added,
             "pagesRemoved": changes.pages_removed,

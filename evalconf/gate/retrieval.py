@@ -1,7 +1,7 @@
 """Stage 2: does the candidate retrieve at least as well as the active snapshot?"""
 
 from collections.abc import Iterable, Sequence
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
 from functools import cache, partial
 from itertools import count
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalconf.calls.caller import Account, Caller, Services, for_each, with_services
-from evalconf.checks.grounding import Quote, is_match
+from evalconf.checks.grounding import Quote, is_match, split_sentences, split_words
 from evalconf.core.case import Case
 from evalconf.core.chunk import TOP, Hit
 from evalconf.core.errors import IncompleteError, InputError
@@ -17,11 +17,13 @@ from evalconf.core.files import read_text
 from evalconf.core.output import Output
 from evalconf.core.result import Grade, Outcome
 from evalconf.core.run import CallOptions, Trusted
+from evalconf.core.secrets import secret_replacer
 from evalconf.core.steps import Passage, Retrieval
 from evalconf.core.text import excerpt, plural
 from evalconf.gate.collection import OpenCollection, Progress
 from evalconf.gate.report import (
     Figure,
+    OutdatedCase,
     Quality,
     QuestionHits,
     SearchComparison,
@@ -41,6 +43,7 @@ from evalconf.stats.rates import Rate
 from evalconf.store.snapshots import Snapshots
 
 _KEPT_CHARACTERS = 240
+_NEAR = 0.4  # the share of words in common, from which a sentence is shown beside a quote
 
 _INSTRUCTION = (
     "Answer the question from the passages alone, in the question's language. "
@@ -98,13 +101,13 @@ def check_retrieval(
         ]
 
     lost, gained = retrieved(found.broken), retrieved(found.fixed)
-    if lost:
+    unfound = [at for at, rank in enumerate(new.ranks) if not (rank or (old or new).ranks[at])]
+    missed = retrieved(unfound)
+    if lost or any(questions[at].case for at in unfound):
         docs = Fixture(collection.name, (), list(collection.snapshots.chunks(candidate)))
-        gone = _find_gone(docs, [questions[int(at)] for at in found.broken])
-        lost = [replace(one, is_gone=is_gone) for one, is_gone in zip(lost, gone, strict=True)]
-    missed = retrieved(
-        at for at, rank in enumerate(new.ranks) if not (rank or (old or new).ranks[at])
-    )
+        mark = partial(_mark_if_gone, docs, ChunkFinder(docs))
+        lost = [mark(questions[int(at)], one) for at, one in zip(found.broken, lost, strict=True)]
+        missed = [mark(questions[at], one) for at, one in zip(unfound, missed, strict=True)]
     failing = [at for at, outcome in enumerate(new.grounded) if outcome == "fail"]
     ungrounded = [questions[int(at)].text for at in (grounded.broken if old else failing)]
     figures, reasons = _apply_policy(policy, top_k, before, after, found.table, grounded.table)
@@ -135,15 +138,40 @@ def check_retrieval(
     )
 
 
-def _find_gone(docs: Fixture, questions: Sequence[Question]) -> list[bool]:
-    """For each question, whether the docs lack all that it expects."""
-    finder = ChunkFinder(docs)
-    return [
-        not any(map(finder.chunks, one.any_of))
-        if one.any_of
-        else not any(one.is_at(chunk.source, chunk.ordinal, chunk.ref) for chunk in docs.chunks)
-        for one in questions
-    ]
+def _mark_if_gone(
+    docs: Fixture, finder: ChunkFinder, question: Question, hits: QuestionHits
+) -> QuestionHits:
+    """Say so if the docs lack all that a question expects, and name its case."""
+    if question.any_of:
+        is_gone = not any(map(finder.chunks, question.any_of))
+    else:
+        is_gone = not any(question.is_at(one.source, one.ordinal, one.ref) for one in docs.chunks)
+    if not (is_gone and question.case):
+        return replace(hits, is_gone=is_gone)
+    quotes = [one for one in question.any_of if isinstance(one, Quote)]
+    refs = dict.fromkeys(hit.ref for hit in [*hits.before, *hits.after])
+    texts = (chunk.text for ref in refs for chunk in finder.chunks(ref))
+    nearest = secret_replacer()(_find_nearest(quotes[0], texts)) if quotes else ""
+    case = OutdatedCase(
+        id=question.case,
+        origin=question.origin,
+        question=question.text,
+        expected=question.expected,
+        is_quote=bool(quotes),
+        nearest=excerpt(nearest, _KEPT_CHARACTERS),
+    )
+    return replace(hits, is_gone=True, case=case)
+
+
+def _find_nearest(quote: Quote, texts: Iterable[str]) -> str:
+    """The sentence that is most like a quote. Empty if none is much like it."""
+    likeness = {
+        sentence: SequenceMatcher(None, quote.words, split_words(sentence)).quick_ratio()
+        for text in texts
+        for sentence in split_sentences(text)
+    }
+    near = (sentence for sentence in likeness if likeness[sentence] >= _NEAR)
+    return max(near, key=likeness.__getitem__, default="")
 
 
 def _ask(

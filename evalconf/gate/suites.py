@@ -274,6 +274,8 @@ def _derive_questions(project: Project, collection: str, suite: GateSuite) -> It
                     ref=None,
                     any_of=tuple(refs),
                     cluster=cluster,
+                    case=case.id,
+                    origin=str(case.origin),
                 )
         except (ValueError, RenderError) as error:
             raise InputError(f"{case.origin}: the gate cannot ask '{case.id}': {error}") from None

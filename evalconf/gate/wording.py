@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from evalconf.checks.grounding import split_sentences
 from evalconf.core.blocks import (
     Block,
     CaseEntry,
@@ -23,10 +24,12 @@ from evalconf.core.chunk import Hit
 from evalconf.core.facts import FactChange
 from evalconf.core.fields import as_text
 from evalconf.core.text import excerpt, plural, some_of
-from evalconf.gate.changes import DocChange, DocChanges, excerpt_differences
+from evalconf.gate.changes import GAP, DocChange, DocChanges, excerpt_differences
 from evalconf.gate.report import (
     Answers,
+    ChangedAnswer,
     GateReport,
+    OutdatedCase,
     Promotion,
     QuestionHits,
     SearchComparison,
@@ -40,6 +43,7 @@ _CONTEXT_WORDS = 4
 _PLACES_SHOWN = 3  # in one passage
 _FACTS_SHOWN = 6
 _LINE_CHARACTERS = 200
+_RELOCK = "`evalconf lock --bump`"
 
 BEFORE, NOW = "before", "now"  # the live snapshot and the new one, wherever they stand side by side
 
@@ -105,13 +109,24 @@ def _name_problem(report: GateReport) -> str:
     if isinstance(stage, Answers) and stage.broken:
         return f"{plural(len(stage.broken), 'answer')} broke"
     if isinstance(stage, SearchComparison) and stage.lost and not stage.figures[0].holds:
+        if len(report.outdated) == len(stage.lost):
+            return _name_outdated(report.outdated)
         if all(one.is_gone for one in stage.lost):
             return f"the passage for {plural(len(stage.lost), 'question')} is changed or gone"
-        return f"the search misses {plural(len(stage.lost), 'question')} that it found before"
+        missed = sum(not one.is_gone for one in stage.lost)
+        return f"the search misses {plural(missed, 'question')} that it found before"
     more = len(stage.reasons) - 1
     return reword_reason(stage.reasons[0]) + (
         f", and {plural(more, 'more problem')}" if more else ""
     )
+
+
+def _name_outdated(cases: Sequence[OutdatedCase]) -> str:
+    verb, what = (
+        ("quote", "words") if all(one.is_quote for one in cases) else ("expect", "passages")
+    )
+    subject = f"case {cases[0].id} {verb}s" if len(cases) == 1 else f"{len(cases):,} cases {verb}"
+    return f"{subject} {what} that the new docs no longer have"
 
 
 def reword_reason(reason: str) -> str:
@@ -140,8 +155,38 @@ def suggest_next_step(promotion: Promotion) -> list[Block]:
         if promotion.is_dry_run:
             command += " --dry-run"
         mend = "Mend the docs, or what is expected of them."
-        return [NextStep(f"{mend} To release them anyway, run `{command} --reason WHY`.")]
+        if report.outdated:
+            cases = _name_cases([one.id for one in report.outdated])
+            mend = (
+                f"If the new docs are right, update {cases} and run {_RELOCK}. If not, mend them."
+            )
+        aim = _name_aim_of_waiver(promotion, report)
+        return [NextStep(f"{mend} {aim}, run `{command} --reason WHY`.")]
+    if report and (ids := _list_cases_to_update(report)):
+        why = "A case that fails already cannot block a wrong edit."
+        return [NextStep(f"{why} Update {_name_cases(ids)}, then run {_RELOCK}.")]
     return []
+
+
+def _name_aim_of_waiver(promotion: Promotion, report: GateReport) -> str:
+    """What a waiver of the stage that blocked would lead to."""
+    if report.evaluation is None:
+        return "To go on to the later stages, which have not run yet and may block too"
+    if report.basis.suites and report.answers is None:
+        return "To go on to the suites, which have not run yet and may block too"
+    if promotion.against or promotion.is_dry_run:
+        return "To let them through this check anyway"
+    return "To release them anyway"
+
+
+def _list_cases_to_update(report: GateReport) -> list[str]:
+    broken = report.answers.broken if report.answers and "suite" in report.waived else []
+    ids = [one.id for one in broken] + [one.id for one in [*report.outdated, *report.stale]]
+    return list(dict.fromkeys(ids))
+
+
+def _name_cases(ids: Sequence[str]) -> str:
+    return f"the {'case' if len(ids) == 1 else 'cases'} {some_of(ids, _MOST_LISTED)}"
 
 
 def suggest_commit(collection: str) -> NextStep:
@@ -155,6 +200,9 @@ def describe_report(report: GateReport, most: int | None = _MOST_LISTED) -> list
     blocks = describe_untested(report, most)
     blocks += describe_broken(report, most)
     blocks += describe_tested(report, most)
+    if cases := report.outdated:
+        named = _name_outdated(cases)
+        blocks += [Heading(f"{named[0].upper()}{named[1:]}:"), _list_outdated(cases, most)]
     if report.evaluation:
         blocks += _describe_questions(report.evaluation, most)
     blocks.append(Facts(list(_list_stages(report, most))))
@@ -165,17 +213,33 @@ def describe_report(report: GateReport, most: int | None = _MOST_LISTED) -> list
 
 
 def describe_untested(report: GateReport, most: int | None) -> list[Block]:
-    """The pages that came and went, and the changes that no case noticed."""
+    """The pages that came and went, the changes that no case noticed, and the stale cases."""
+    stale: list[Block] = []
+    if cases := report.stale:
+        state = "guards nothing until it is" if len(cases) == 1 else "guard nothing until they are"
+        verb = "expects" if len(cases) == 1 else "expect"
+        heading = (
+            f"{plural(len(cases), 'stale case')} {verb} what the docs lack, and {state} updated:"
+        )
+        stale = [Heading(heading), _list_outdated(cases, most)]
     if (changes := report.changes) is None:
-        return []
+        return stale
     untested = [change for change in changes.passages if not change.tested]
     remark = " that no case checks"
     if report.basis.suites and not report.answers:
         remark = ", and no case was run"
     blocks = _describe_changes(changes, untested, remark, most)
     if not (changes.passages or blocks):
-        return [Paragraph("No word of the docs changed.")]
-    return blocks
+        blocks = [Paragraph("No word of the docs changed.")]
+    return blocks + stale
+
+
+def _list_outdated(cases: Sequence[OutdatedCase], most: int | None) -> Cases:
+    entries = []
+    for case in cases[:most]:
+        lines = [("expected", case.expected), ("nearest", case.nearest), ("case in", case.origin)]
+        entries.append(CaseEntry(case.id, case.question, [line for line in lines if line[1]]))
+    return Cases(entries, left_out=len(cases) - len(entries))
 
 
 def describe_tested(report: GateReport, most: int | None) -> list[Block]:
@@ -185,14 +249,39 @@ def describe_tested(report: GateReport, most: int | None) -> list[Block]:
         heading = Heading(f"{plural(len(tested), 'change')} that a case noticed:")
         blocks += [heading, *_list_changes(tested, most)]
     if answers := report.answers.changed if report.answers else ():
+        groups = list(_group_by_change(answers).items())
         entries = [
-            CaseEntry(one.id, one.question, list(_show_words(one.was, one.now)), tone="pass")
-            for one in answers[:most]
+            CaseEntry(
+                some_of([one.id for one in alike], 3 if most else len(alike)),
+                alike[0].question if len(alike) == 1 else "",
+                list(_show_words(*change)),
+                tone="pass",
+            )
+            for change, alike in groups[:most]
         ]
+        left_out = sum(len(alike) for _, alike in groups[len(entries) :])
         verb = "passes" if len(answers) == 1 else "pass"
         blocks.append(Heading(f"{plural(len(answers), 'answer')} changed, and still {verb}:"))
-        blocks.append(Cases(entries, left_out=len(answers) - len(entries)))
+        blocks.append(Cases(entries, left_out=left_out))
     return blocks
+
+
+def _group_by_change(
+    answers: Sequence[ChangedAnswer],
+) -> dict[tuple[str, str], list[ChangedAnswer]]:
+    """The answers by their sentences that changed, whatever stands around those."""
+    groups: dict[tuple[str, str], list[ChangedAnswer]] = {}
+    for answer in answers:
+        old, new = (
+            [one.strip(f"{GAP} ") for one in split_sentences(text)]
+            for text in (answer.was, answer.now)
+        )
+        was = " ".join(one for one in old if one not in new)
+        now = " ".join(one for one in new if one not in old)
+        groups.setdefault((was, now) if was and now else (answer.was, answer.now), []).append(
+            answer
+        )
+    return groups
 
 
 def _describe_changes(
@@ -281,7 +370,7 @@ def describe_broken(report: GateReport, most: int | None) -> list[Block]:
 
 
 def _describe_questions(evaluation: SearchComparison, most: int | None) -> list[Block]:
-    gone = [one for one in evaluation.lost if one.is_gone]
+    gone = [one for one in evaluation.lost if one.is_gone and not one.case]
     lost = [one for one in evaluation.lost if not one.is_gone]
     groups: list[tuple[str, Tone, list[QuestionHits]]] = [
         ("whose passage is changed or gone", "fail", gone),
@@ -289,7 +378,8 @@ def _describe_questions(evaluation: SearchComparison, most: int | None) -> list[
         ("that the search missed before, and finds now", "pass", evaluation.gained),
     ]
     if evaluation.before is None or most is None:
-        groups.append(("that the search misses", "na", evaluation.missed))
+        missed = [one for one in evaluation.missed if not one.case]
+        groups.append(("that the search misses", "na", missed))
     blocks: list[Block] = []
     for remark, tone, questions in groups:
         entries = [
@@ -335,6 +425,10 @@ def _sum_up(report: GateReport, stage: StageName) -> str:
         return f": {plural(after, 'chunk')}{_say_before(before, after)}"
     if stage == "eval" and (evaluation := report.evaluation):
         rate, earlier = evaluation.after.hit_rate, evaluation.before
+        if gone := sum(one.is_gone for one in [*evaluation.lost, *evaluation.missed]):
+            lack = f": the docs lack the passage for {gone:,} of {plural(rate.n, 'question')}"
+            rest = f", and the search finds {rate.k:,} of the other {rate.n - gone:,}"
+            return lack + rest if gone < rate.n else lack
         found = f"{rate.k:,} of {plural(rate.n, 'question')}"
         before = earlier.hit_rate.k if earlier else None
         return f": the search finds the passage for {found}{_say_before(before, rate.k)}"

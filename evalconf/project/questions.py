@@ -26,6 +26,8 @@ class Question(NamedTuple):
     ref: str | None
     any_of: tuple[str, ...] = ()  # refs or quotes, as a `retrieval` check expects them
     cluster: str | None = None  # of the case that it was taken from
+    case: str = ""  # that case's id
+    origin: str = ""  # and its file and line
 
     def find_rank(self, hits: Sequence[Hit]) -> int | None:
         """The rank of the first hit that answers it."""

@@ -33,6 +33,13 @@ LONG = (
         ("Pay now. It is 5 €.", ["Hello. Pay now.", "It is 5 €. Thanks."], [0, 1]),
         ("Pay now. It is 5 €.", ["Hello. Pay now. It", "now. It is 5 €."], [0, 1]),
         ("Pay now. It is 5 €.", ["Hello. Pay now.", "It is 6 €."], []),
+        ("Ask within 14 days of purchase.", ["Hi. Within **14 days** of\npurchase, ask."], [0]),
+        ("If you cancel, you pay 5 €.", ["You pay 5 € if you cancel."], [0]),
+        ("If you cancel, you pay 5 €.", ["If you pay 5 €, you cancel."], []),
+        ("Go costs 5 and Pro costs 7.", ["Pro costs 7 and Go costs 5."], [0]),
+        ("Go costs 5 and Pro costs 7.", ["Go costs 7 and Pro costs 5."], []),
+        ("Go costs 5 and Pro costs 7 for pupils.", ["For pupils, Go costs 5 and Pro costs 7."], []),
+        ("For pupils, 5 €, for staff, 7 €.", ["For staff, 5 €, for pupils, 7 €."], []),
     ],
 )
 def test_a_passage_holds_a_quote_or_most_of_a_long_one(quote, passages, holders):
@@ -96,7 +103,28 @@ def test_the_gate_does_not_blame_the_search_for_a_quote_that_is_gone(drafted):
     drafted.run("promote", "--snapshot")
     drafted.edit("docs/plans.md", "45", "54")
     text = drafted.run("promote", "--snapshot", code=1).text
-    assert "the passage for 1 question is changed or gone" in text and "misses" not in text
+    case = case_id(drafted)
+    assert f"case {case} quotes words that the new docs no longer have" in text
+    assert "nearest A seat costs 54 euros" in text and "misses" not in text
+    assert "the suites, which have not run yet" in text and "To release" not in text
+    waivers = "--waive", "eval", "--waive", "suite", "--reason", "a new price"
+    assert f"Update the case {case}," in drafted.run("promote", "--snapshot", *waivers).text
+    drafted.edit("docs/plans.md", "54", "540")
+    assert (
+        f"guards nothing until it is updated: ✗ {case}" in drafted.run("promote", "--snapshot").text
+    )
+
+
+def test_a_phrase_that_moves_to_the_front_is_released_and_shown_once(drafted):
+    drafted.run("promote", "--snapshot")
+    drafted.edit(
+        "docs/plans.md",
+        "A seat costs 45 euros on the Pro plan",
+        "On the Pro plan, a seat costs 45 euros",
+    )
+    text = drafted.run("promote", "--snapshot").text
+    assert "fact" not in text
+    assert text.partition("and still pass")[2].count("now On the Pro plan") == 1
 
 
 def test_a_fact_that_only_earlier_docs_had_is_the_fault_of_the_docs(workspace):

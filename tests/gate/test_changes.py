@@ -78,6 +78,15 @@ EDITS = [
         f"## Pro\n\nFor all.\n\n## Team\n\n{PRICE}",
         [("45 €", ""), ("", "45 €")],
     ),
+    ("You can ask within 14 days of purchase.", "Within 14 days of purchase, you can ask.", []),
+    ("You can ask us for it within 14 days.", "Within 14 days, you may ask us for it.", []),
+    ("Go costs 5 and Pro costs 7.", "Pro costs 7 and Go costs 5.", []),
+    ("Go costs 5 and Pro costs 7.", "Go costs 7 and Pro costs 5.", [("5", "7"), ("7", "5")]),
+    (
+        "Ask us for it in 3 days. It is 5 €.",
+        "In 3 days, ask us for it. It is 6 €.",
+        [("5 €", "6 €")],
+    ),
     ("It costs 1,000 € a day.", "It costs €1,000 daily.", []),
     ("1. Ask\n2. Wait\n3. Pay", "1. Wait\n2. Pay", []),
     ("```\n$ make\n```", "```\nmake\n```", []),
@@ -194,6 +203,15 @@ def test_a_changed_price_is_the_fault_of_the_docs_although_others_still_cost_tha
     assert causes["moved"] == [{"from": "pass", "to": "docs", "cases": ["apple"]}]
 
 
+def test_a_case_whose_answer_is_in_neither_version_is_named_as_stale(priced, docs, workspace):
+    priced.promote()
+    priced.promote("--waive", "suite", "--reason", "a new price", wrong=["apple"])
+    workspace.edit("docs/guide.md", "99 euros", "990 euros")
+    [case] = docs.promote()["qualityGate"]["staleCases"]
+    assert (case["id"], case["expected"]) == ("apple", "10 euros")
+    assert priced.promote()["qualityGate"]["staleCases"] == []
+
+
 def test_a_block_is_told_in_plain_words_wherever_it_is_recalled(docs):
     docs.promote()
     docs.write_edition(2, TOPICS[:11])
@@ -261,3 +279,10 @@ def test_a_service_that_is_told_the_snapshot_is_gated(priced, docs, workspace, s
     priced.promote()
     [case] = priced.promote(wrong=["apple"], code=1)["qualityGate"]["brokenCases"]
     assert (case["id"], case["was"], case["now"]) == ("apple", "10 euros", "99 euros")
+
+
+def test_the_hint_of_a_check_that_switches_nothing_promises_no_release(priced, docs):
+    priced.promote()
+    priced.write(wrong=["apple"])
+    text = docs.run("promote", "--snapshot", "--dry-run", code=1).text
+    assert "To let them through this check anyway" in text and "To release" not in text

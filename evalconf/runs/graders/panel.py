@@ -18,7 +18,7 @@ from evalconf.core.chunk import Chunk
 from evalconf.core.errors import EvalconfError, NothingToCheckError, UndecidedError
 from evalconf.core.fields import lookup
 from evalconf.core.output import Output
-from evalconf.core.result import Blame, Cause, Grade, Grades
+from evalconf.core.result import Blame, Cause, Grade, Grades, Result
 from evalconf.core.secrets import revealed, secret_hider, with_texts
 from evalconf.core.steps import Passage
 from evalconf.project.fixtures import (
@@ -193,10 +193,10 @@ class CauseFinder:
         expected, retrieved = expected_passages(check, case), _retrieved(check, output)
         if not any(passage.text for passage in retrieved) or check.of != TEXT:
             return Blame("answer")
-        for forms in self._missing_facts(case, output, grades, _NAME_A_VALUE):
+        for forms in _missing_facts(self._project, case, output, grades, _NAME_A_VALUE):
             if finder and self._was_edited_away(forms, expected, finder, case.fixture or ""):
                 return _blame("docs", list(map(Quote, forms)), finder)
-        for forms in self._missing_facts(case, output, grades, _NAME_WORDS):
+        for forms in _missing_facts(self._project, case, output, grades, _NAME_WORDS):
             if _holds(retrieved, forms):
                 continue
             facts = list(map(Quote, forms))
@@ -229,19 +229,6 @@ class CauseFinder:
             for other in self._other_versions(fixture)
         )
 
-    def _missing_facts(
-        self, case: Case, output: Output, grades: Grades, types: Collection[str]
-    ) -> Iterator[list[str]]:
-        """What the output had to say and did not, each in all the forms that would have done."""
-        for name, grade in grades.items():
-            check = self._project.config.checks.get(name)
-            if not (check and check.from_ and check.of == TEXT and grade.outcome == "fail"):
-                continue
-            if check.type in types and not check.options.get("negate"):
-                values = as_texts(lookup(case.fields, check.from_))
-                facts = [values] if check.type == "contains_any" else [[one] for one in values]
-                yield from (forms for forms in facts if not _holds([output], forms))
-
     def _other_versions(self, name: str) -> list[ChunkFinder]:
         """The same docs at other times: their other fixtures, and today's if this one is older."""
         if name not in self._versions:
@@ -258,6 +245,29 @@ class CauseFinder:
             if other != fixture.name:
                 with suppress(EvalconfError):  # a damaged one that no case uses stops no run
                     yield load_fixture(self._project, other)
+
+
+def _missing_facts(
+    project: Project, case: Case, output: Output, grades: Grades, types: Collection[str]
+) -> Iterator[list[str]]:
+    """What the output had to say and did not, each in all the forms that would have done."""
+    for name, grade in grades.items():
+        check = project.config.checks.get(name)
+        if not (check and check.from_ and check.of == TEXT and grade.outcome == "fail"):
+            continue
+        if check.type in types and not check.options.get("negate"):
+            values = as_texts(lookup(case.fields, check.from_))
+            facts = [values] if check.type == "contains_any" else [[one] for one in values]
+            yield from (forms for forms in facts if not _holds([output], forms))
+
+
+def list_unsupported_facts(
+    project: Project, result: Result, texts: Sequence[Passage | Chunk]
+) -> list[str]:
+    """What an output had to say and did not, and none of these texts says either."""
+    assert result.output
+    missing = _missing_facts(project, result.case, result.output, result.grades, _NAME_A_VALUE)
+    return [" or ".join(forms) for forms in missing if not _holds(texts, forms)]
 
 
 def _blame(cause: Cause, missed: Sequence[str], finder: ChunkFinder | None) -> Blame:
