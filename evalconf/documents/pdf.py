@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby, pairwise
-from math import hypot
+from math import degrees, hypot
 from typing import NamedTuple
 
 from pypdfium2 import PdfDocument, PdfiumError, PdfPage, PdfTextPage, raw
@@ -58,6 +58,7 @@ _LASTS = frozenset(
 _AMPLE_LINES = 150
 
 _MARKER_WINDOW = 1024
+_SAMPLED_GLYPHS = 100
 _ITEM = re.compile(r"[•▪◦\uf000-\uf0ff]|\d{1,2}[.)] [A-Z]")  # with symbol fonts' bullets
 _SENTENCE_ENDS = tuple('.!?:。！？؟।”"')
 _FULL_LINE = 0.85
@@ -224,7 +225,7 @@ def _find_blocks(lines: list[_Line]) -> Iterator[str | Rows]:
     """Each line of prose, and each table, in the page's order."""
     for has_cells, group in groupby(_with_wrapped_cells(lines), lambda line: len(line.cells) > 1):
         run = list(group)
-        if has_cells and len(run) > 1:
+        if has_cells and any(_share_a_gap(*pair) for pair in pairwise(run)):
             columns = _find_columns(run)
             rows = [_in_columns(line.cells, columns) for line in run]
             yield [row[::-1] for row in rows] if _reads_leftwards(run) else rows
@@ -232,6 +233,15 @@ def _find_blocks(lines: list[_Line]) -> Iterator[str | Rows]:
             for line in run:
                 cells = line.cells[::-1] if _reads_leftwards([line]) else line.cells
                 yield " ".join(cell.text for cell in cells)
+
+
+def _share_a_gap(first: _Line, second: _Line) -> bool:
+    """Justified prose has wide gaps too, but not one below the other."""
+    return any(
+        max(a.right, c.right) < min(b.left, d.left)
+        for a, b in pairwise(first.cells)
+        for c, d in pairwise(second.cells)
+    )
 
 
 def _reads_leftwards(lines: list[_Line]) -> bool:
@@ -354,6 +364,7 @@ class _Hyphens:
 def parse(data: bytes, outline: Outline) -> None:
     with closing(_open(data)) as document:
         pages = [_blocks(page) for page in document]
+        is_intact = raw.FPDF_DocumentHasValidCrossReferenceTable(document)
     for before, page in pairwise(pages):
         _carry_header(before, page)
     hyphens = _Hyphens("\n".join(_plain(block) for page in pages for block in page))
@@ -365,6 +376,10 @@ def parse(data: bytes, outline: Outline) -> None:
         outline.set_anchor(f"page-{number}")
         for paragraph in _find_paragraphs(page):
             _add_paragraph(paragraph, hyphens, outline)
+    if not (outline.paragraphs or is_intact):
+        raise UnreadableError(
+            "the PDF is damaged; if git changed its line ends, add `*.pdf binary` to .gitattributes"
+        )
     if not outline.paragraphs:
         raise UnreadableError("the PDF has no text; a scan needs OCR first")
     if pages_without_text:
@@ -390,7 +405,21 @@ def _open(data: bytes) -> PdfDocument:
 
 def _blocks(page: PdfPage) -> _Blocks:
     with closing(page):
-        return [*_find_blocks(_read_lines(page.get_textpage())), *_read_filled_in(page)]
+        return [*_find_blocks(_read_lines(_upright_text(page))), *_read_filled_in(page)]
+
+
+def _upright_text(page: PdfPage) -> PdfTextPage:
+    """PDFium orders words as they are shown, which mixes the lines of a page on its side."""
+    text = page.get_textpage()
+    count = text.count_chars()
+    sample = range(0, count, count // _SAMPLED_GLYPHS + 1)
+    drawn = [at for at in sample if not raw.FPDFText_IsGenerated(text, at)]
+    angles = [degrees(raw.FPDFText_GetCharAngle(text, at)) for at in drawn]
+    rotation = statistics.mode([-round(angle / 90) % 4 * 90 for angle in angles] or [0])
+    if rotation == page.get_rotation():
+        return text
+    page.set_rotation(rotation)
+    return page.get_textpage()
 
 
 def _carry_header(before: _Blocks, page: _Blocks) -> None:

@@ -60,6 +60,33 @@ def test_a_tables_values_keep_their_rows_and_columns(read):
     ]
 
 
+def test_wide_gaps_in_justified_prose_make_no_table(read):
+    words = [(20, 700, "It ends."), (90, 700, "A seat costs 45 euros for each")]
+    words += [(20, 686, "month that has begun."), (170, 686, "Rooms are free.")]
+    assert read("p.pdf", pdf(placed=words)).texts == [" ".join(text for _, _, text in words)]
+
+
+def test_a_page_reads_alike_however_it_is_turned(read):
+    words = [(20, 700, "Prices"), (60, 680, "A seat is 45."), (20, 660, "Rooms are free.")]
+    writer = pypdf.PdfWriter()
+    for angle in (0, 90, 180, 270):
+        for is_drawn_turned in (False, True):
+            page = writer.add_page(pypdf.PdfReader(io.BytesIO(pdf(placed=words))).pages[0])
+            page.rotate(angle)
+            if is_drawn_turned:
+                page.transfer_rotation_to_content()
+    writer.write(file := io.BytesIO())
+    assert read("p.pdf", file.getvalue()).texts == ["Prices A seat is 45. Rooms are free."] * 8
+
+
+def test_a_damaged_pdf_is_not_taken_for_a_scan(workspace):
+    workspace.write("evals.yaml", "collections: {docs: {sources: docs}}")
+    workspace.write("docs/a.pdf", pdf().replace(b"\n", b"\r\n"))
+    workspace.write("docs/b.pdf", pdf())
+    damaged, scan = workspace.run("snapshot", "create", "--json").json["sources"]
+    assert "line ends" in damaged["error"] and "OCR" in scan["error"]
+
+
 def test_a_table_keeps_its_header_on_the_next_page(read):
     writer = pypdf.PdfWriter()
     for rows in ([("Plan", "Price"), ("Basic", "19")], [("Team", "49"), ("Scale", "149")]):
