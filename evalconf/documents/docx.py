@@ -15,7 +15,7 @@ from docx.oxml.parser import OxmlElement, parse_xml
 from lxml import etree
 
 from evalconf.documents.html import read_converted
-from evalconf.documents.office import open_package, read_drawing_text
+from evalconf.documents.office import open_package, read_drawing_text, read_formula
 from evalconf.documents.outline import Anchors, Outline, format_numeral
 
 _IGNORED = re.compile(r"unrecognised element was ignored: (.*)|(w:sym) element")
@@ -41,7 +41,6 @@ _UNSHOWN = (
 )
 _WRAPPERS = ".//w:fldSimple | .//w:hyperlink | .//w:dir | .//w:bdo"
 _BREAKS = ".//w:cr | .//w:ptab | .//w:br[@w:type]"
-_SIGNS = {"f": "/", "sSup": "^", "sSub": "_"}
 
 _LEVELS = range(1, 7)
 STYLE_MAP = "\n".join(
@@ -310,7 +309,7 @@ def _simplify(root: Element, part: Part, styles: _Styles, outline: Outline) -> N
     for run in _find_elements(root, ".//w:r"):
         _settle_formatting(run, styles)
     for formula in _find_elements(root, ".//m:oMathPara | .//m:oMath[not(ancestor::m:oMathPara)]"):
-        _replace_element(formula, _new_element("w:r", _new_text(_read_formula(formula))))
+        _replace_element(formula, _new_element("w:r", _new_text(read_formula(formula))))
     for drawing in reversed(_find_elements(root, ".//w:drawing | .//w:pict | .//w:object")):
         _unpack(drawing, part, outline)
     for row in _find_elements(root, ".//w:tr[w:trPr/w:gridBefore]"):
@@ -341,23 +340,6 @@ def _settle_formatting(run: Element, styles: _Styles) -> None:
     for old in _find_elements(run, "w:rPr"):
         _replace_element(old)
     run.insert(0, kept)
-
-
-def _read_formula(element: Element) -> str:
-    name = element.tag.rpartition("}")[2]
-    if name == "t":
-        return str(element.text or "")
-    parts = [_read_formula(child) for child in element if not child.tag.endswith("Pr")]
-    if name in _SIGNS:
-        return _SIGNS[name].join(part if part.isalnum() else f"({part})" for part in parts)
-    if name in ("d", "rad", "nary"):
-        sign = {
-            "d": "",
-            "rad": "√",
-            "nary": "".join(_find_elements(element, "*/m:chr/@m:val")) or "∫",
-        }[name]
-        return f"{sign}({', '.join(filter(None, parts))})"
-    return (" " if name in ("sSubSup", "m", "mr", "eqArr") else "").join(parts)
 
 
 def _unpack(drawing: Element, part: Part, outline: Outline) -> None:

@@ -1,5 +1,6 @@
 """Jupyter notebooks: their text, their code, and what the code printed."""
 
+import json
 import re
 from html import escape
 from typing import Any
@@ -8,13 +9,18 @@ import nbformat
 
 from evalconf.documents import markdown
 from evalconf.documents.html import read_converted
-from evalconf.documents.outline import Outline
+from evalconf.documents.outline import Outline, UnreadableError
 
 _COLOURS = re.compile(r"\x1b\[[\d;]*[A-Za-z]")
 
 
-def parse(data: bytes, outline: Outline) -> None:
-    text = data.decode("utf-8-sig")
+def parse(text: str, outline: Outline) -> None:
+    try:
+        json.loads(text)  # nbformat would not say where
+    except json.JSONDecodeError as error:
+        raise UnreadableError(
+            f"line {error.lineno}: not valid JSON at column {error.colno}"
+        ) from None
     notebook = nbformat.reads(text, as_version=4)  # type: ignore[no-untyped-call]
     for cell in notebook.cells:
         if cell.cell_type == "markdown":

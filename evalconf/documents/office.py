@@ -1,4 +1,4 @@
-"""What Word, PowerPoint and Excel files share: their package, and their drawings' text."""
+"""What Word, PowerPoint and Excel files share: their package, drawings' text and formulas."""
 
 import io
 import re
@@ -13,10 +13,12 @@ _STRICT = re.compile(rb"""(?<==["'])http://purl\.oclc\.org/ooxml/(\w+)/""")
 _NAMESPACES = {
     "a": "http://schemas.openxmlformats.org/drawingml/2006/main",
     "c": "http://schemas.openxmlformats.org/drawingml/2006/chart",
+    "m": "http://schemas.openxmlformats.org/officeDocument/2006/math",
     "mc": "http://schemas.openxmlformats.org/markup-compatibility/2006",
     "p": "http://schemas.openxmlformats.org/presentationml/2006/main",
     "r": "http://schemas.openxmlformats.org/officeDocument/2006/relationships",
 }
+_SIGNS = {"f": "/", "sSup": "^", "sSub": "_"}
 
 
 def open_package(data: bytes) -> io.BytesIO:
@@ -54,3 +56,21 @@ def read_drawing_text(part: bytes) -> str:
         )
         lines.append(f"{' '.join(select(series, 'c:tx//c:v/text()'))}: {', '.join(points)}")
     return "; ".join(filter(None, lines))
+
+
+def read_formula(element: Any) -> str:
+    """An equation on one line, such as `a^2+1/2`."""
+    name = element.tag.rpartition("}")[2]
+    if name == "t":
+        return str(element.text or "")
+    parts = [read_formula(child) for child in element if not child.tag.endswith("Pr")]
+    if name in _SIGNS:
+        return _SIGNS[name].join(part if part.isalnum() else f"({part})" for part in parts)
+    if name in ("d", "rad", "nary"):
+        sign = {
+            "d": "",
+            "rad": "√",
+            "nary": "".join(select(element, "*/m:chr/@m:val")) or "∫",
+        }[name]
+        return f"{sign}({', '.join(filter(None, parts))})"
+    return (" " if name in ("sSubSup", "m", "mr", "eqArr") else "").join(parts)

@@ -9,7 +9,7 @@ from pptx import Presentation
 from pptx.shapes.group import GroupShape
 
 from evalconf.documents.html import read_converted
-from evalconf.documents.office import open_package, read_drawing_text, select
+from evalconf.documents.office import open_package, read_drawing_text, read_formula, select
 from evalconf.documents.outline import Outline, format_numeral
 
 _ON = ("1", "true")
@@ -51,7 +51,7 @@ def _convert_shapes(shapes: list[Any], outline: Outline) -> Iterator[str]:
             yield _convert_table(tables[0])
         elif drawn := select(element, ".//c:chart/@r:id | .//*[local-name() = 'relIds']/@r:dm"):
             yield f"<p>{escape(read_drawing_text(shape.part.related_part(drawn[0]).blob))}</p>"
-        elif select(element, ".//a:t"):
+        elif select(element, ".//a:t | .//m:t"):
             yield _convert_text(element)
         elif select(element, "self::p:graphicFrame"):
             outline.name_unread("an embedded object")
@@ -77,7 +77,7 @@ def _convert_table(table: Any) -> str:
 def _convert_text(element: Any) -> str:
     paragraphs = []
     counts: Counter[int] = Counter()  # of the numbered items, by their level
-    for paragraph in select(element, ".//a:p[.//a:t]"):
+    for paragraph in select(element, ".//a:p[.//a:t or .//m:t]"):
         level = int(next(iter(select(paragraph, "a:pPr/@lvl")), 0))
         counts = Counter({above: count for above, count in counts.items() if above <= level})
         marker = ""
@@ -94,7 +94,9 @@ def _convert_text(element: Any) -> str:
 def _run(run: Any) -> str:
     if select(run, "self::a:br"):
         return "<br>"
-    text = escape("".join(select(run, ".//*[local-name() = 't']/text()")))
+    if formulas := select(run, ".//m:oMath"):
+        return "<br>".join(escape(read_formula(formula)) for formula in formulas)
+    text = escape("".join(select(run, ".//a:t/text()"))).replace("\n", "<br>")
     if select(run, "a:rPr[@strike != 'noStrike']"):
         text = f"<s>{text}</s>"
     if shift := float(next(iter(select(run, "a:rPr/@baseline")), "0").rstrip("%")):

@@ -37,7 +37,7 @@ _ON_PURPOSE = ("hidden", "excluded")
 _ASSET = re.compile(r"\.(png|jpe?g|gif|svg|webp|avif|ico|mp4|webm|css|js|map|woff2?|ttf)$", re.I)
 
 # Raise it when a parser's output changes, so that cached results are not used.
-_PARSERS_VERSION = 4
+_PARSERS_VERSION = 5
 _HTML_LIBRARY = "selectolax"
 _MARKDOWN_LIBRARIES = ("markdown-it-py", "mdit-py-plugins", _HTML_LIBRARY)
 _LIBRARIES = {
@@ -53,7 +53,7 @@ _LIBRARIES = {
     "ipynb": ("nbformat", *_MARKDOWN_LIBRARIES),
 }
 _ZIPPED = ("docx", "pptx", "xlsx")
-_READ_AS_BYTES = ("html", "pdf", "csv", "ipynb", *_ZIPPED)
+_READ_AS_BYTES = ("html", "pdf", "csv", *_ZIPPED)
 # Markdown within these bounds parses in a moment, and is spared the start of a process.
 _SMALL_MARKDOWN = limits.MIB // 4
 _FEW_BRACES = 500
@@ -238,7 +238,8 @@ class SourceReader:
             outline.add_plain_text(text)
             return outline
         is_small = len(text) <= _SMALL_MARKDOWN and text.count("{") <= _FEW_BRACES
-        parse = worker.parse if is_small and file.format != "rst" else self._process.parse
+        is_markdown = file.format in ("markdown", "mdx")
+        parse = worker.parse if is_small and is_markdown else self._process.parse
         return parse(file.format, text, self._anchors)
 
 

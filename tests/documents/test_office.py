@@ -6,6 +6,7 @@ import docx
 import openpyxl
 import pptx
 import pytest
+from lxml import etree
 from openpyxl.styles import Font
 from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
@@ -65,6 +66,18 @@ def test_slides_and_workbooks_are_read_as_they_are_shown(read, workspace):
     assert [chunk["heading"] for chunk in found.chunks] == ["Plans", "", "Prices", "Prices"]
     for what in ("hidden slide 2", "saved result", "hidden rows or columns", "sheet 'Drafts'"):
         assert what in " ".join(found.warnings)
+
+
+def test_a_slides_formula_keeps_its_signs(read):
+    presentation = pptx.Presentation()
+    slide = presentation.slides.add_slide(presentation.slide_layouts[6])
+    formula = etree.fromstring(
+        '<m xmlns="http://schemas.microsoft.com/office/drawing/2010/main">'
+        '<oMath xmlns="http://schemas.openxmlformats.org/officeDocument/2006/math">'
+        "<f><num><r><t>1</t></r></num><den><r><t>2</t></r></den></f></oMath></m>"
+    )
+    slide.shapes.add_textbox(0, 0, 9, 9).text_frame.paragraphs[0]._p.append(formula)
+    assert read("d.pptx", saved(presentation)).texts == ["1/2"]
 
 
 def test_strict_open_xml_reads_like_the_usual_kind(read, workspace):
@@ -141,7 +154,8 @@ def test_a_file_that_cannot_be_read_is_named_and_the_others_are_kept(workspace):
     causes = {
         "a.pptx": (deck()[:9000], "truncated"),
         "b.xlsx": (deck(), "no XLSX"),
-        "c.ipynb": (b'{"cells": [', "no IPYNB"),
+        "c.ipynb": (b'{"cells": [\n<<<<<<< HEAD', "line 2: not valid JSON"),
+        "c2.ipynb": ("{}".encode("utf-16"), "not UTF-8"),
         "d.csv": (workbook(), "not text"),
     }
     for name, (content, _) in causes.items():

@@ -267,7 +267,7 @@ def test_documents():
     def read(chance):
         name = chance.choice(list(files))
         kind, content = kinds[name.partition(".")[2]], mutated_file(chance, name, files[name])
-        is_text = kind in ("markdown", "mdx", "rst")
+        is_text = kind in ("markdown", "mdx", "rst", "ipynb")
         try:
             outline = worker.parse(
                 kind, content.decode(errors="replace") if is_text else content, "github"
