@@ -41,7 +41,7 @@ from evalconf.reports.run import describe_calls
 from evalconf.runs.archive import Archive
 from evalconf.runs.injection import inject_suite
 from evalconf.runs.probe import SPOILERS, BlindCase, Probe, SpoilerCount, probe_runs
-from evalconf.stats.wording import rate_cells
+from evalconf.stats.rates import rate_cells
 from evalconf.traces import SuiteContents, describe_suite
 
 from .. import console

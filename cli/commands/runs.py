@@ -23,7 +23,7 @@ from evalconf.runs.export import (
     merge_runs,
     prune_runs,
 )
-from evalconf.stats.wording import rate_cells
+from evalconf.stats.rates import rate_cells
 
 from .. import console
 from ..options import config_option, current_project, json_option, output_option, run_picker

@@ -23,12 +23,14 @@ from evalconf.reports.case import CaseSections, describe_prompt
 from evalconf.reports.json import head_json, one_case_json, result_json
 from evalconf.reports.run import (
     FAILING,
+    Slices,
     describe_case,
     describe_every_failure,
     describe_standing,
+    slice_results,
+    tabulate_slices,
 )
 from evalconf.reports.summary import detail_run, identify_run, state_verdict
-from evalconf.reports.tables import Slices, slice_results, tabulate_slices
 from evalconf.runs.archive import Archive
 from evalconf.store.results import Results
 

@@ -18,9 +18,14 @@ from evalconf.core.text import money
 from evalconf.project import git_merge
 from evalconf.project.loading import Project
 from evalconf.project.lock import describe_move
-from evalconf.reports.run import list_facts, list_marks, list_pins
+from evalconf.reports.run import (
+    list_facts,
+    list_marks,
+    list_pins,
+    tabulate_breakdowns,
+    tabulate_scores,
+)
 from evalconf.reports.summary import tabulate_rates
-from evalconf.reports.tables import tabulate_breakdowns, tabulate_scores
 from evalconf.reports.trend import describe_trend
 from evalconf.runs import batch
 from evalconf.runs.archive import Archive
@@ -29,8 +34,7 @@ from evalconf.runs.compare.findings import pin_moves
 from evalconf.runs.runner import Batch
 from evalconf.runs.trend import Trend, find_trend, list_series
 from evalconf.runs.verdict import verdict_of
-from evalconf.stats.rates import pass_rate
-from evalconf.stats.wording import rate_cells
+from evalconf.stats.rates import pass_rate, rate_cells
 
 from ..layout import LABEL_WIDTH
 from .dialogs import Ask, Pick, Viewer

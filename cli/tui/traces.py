@@ -16,8 +16,7 @@ from evalconf.gate import find_production_fixture
 from evalconf.project.failure_modes import Mode
 from evalconf.project.loading import Project
 from evalconf.reports.case import describe_steps, find_cited, list_passages, mark_answer
-from evalconf.stats.rates import Rate
-from evalconf.stats.wording import rate_cells
+from evalconf.stats.rates import Rate, rate_cells
 from evalconf.traces import (
     FINE,
     ModeTable,

@@ -40,7 +40,7 @@ from evalconf.core import limits
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import lookup
 from evalconf.core.hashing import canonical_json
-from evalconf.core.message_parts import too_large_error
+from evalconf.core.messages import too_large_error
 from evalconf.core.output import Echo, RawReply, Response
 from evalconf.core.secrets import holds_secret, keep_secret, secret_hider, with_texts
 from evalconf.core.settings import Model, ModelEntry

@@ -13,7 +13,7 @@ from yarl import URL
 
 from evalconf.calls.errors import DeniedError, TransientError, UnreachableError, classify_error
 from evalconf.core import limits
-from evalconf.core.message_parts import too_large_error
+from evalconf.core.messages import too_large_error
 from evalconf.core.secrets import keep_secret
 
 _CONNECT_SECONDS = 5

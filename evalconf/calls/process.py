@@ -14,7 +14,7 @@ from typing import IO, NamedTuple
 from evalconf.calls.python.functions import LateFunctionError
 from evalconf.core import limits
 from evalconf.core.errors import InputError, UndecidedError
-from evalconf.core.message_parts import too_large_error
+from evalconf.core.messages import too_large_error
 from evalconf.core.secrets import safe_message
 from evalconf.core.text import storable
 

@@ -24,7 +24,7 @@ from evalconf.calls.errors import (
 from evalconf.calls.protocols import anthropic, gemini, openai, responses
 from evalconf.calls.protocols.base import OTHER_SHAPE, Completion, Json, Protocol
 from evalconf.core.fields import as_text, lookup
-from evalconf.core.message_parts import clean_text, read_tool_calls
+from evalconf.core.messages import clean_text, read_tool_calls
 from evalconf.core.output import Billing, Echo, Response
 from evalconf.core.steps import ToolCall
 from evalconf.core.text import join_surrogates, make_json_safe, split_reasoning

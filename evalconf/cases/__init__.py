@@ -1,8 +1,10 @@
 """From docs to a suite: drafting cases, reviewing them, and seeing which passages they reach."""
 
 from evalconf.cases.coverage import Coverage, describe_coverage, measure_coverage
-from evalconf.cases.drafted_cases import Decision, DraftedCase, DraftedCases
 from evalconf.cases.drafting import (
+    Decision,
+    DraftedCase,
+    DraftedCases,
     Drafting,
     DraftingEstimate,
     describe_drafting,

@@ -22,7 +22,7 @@ from evalconf.core.errors import NothingToCheckError
 from evalconf.core.facts import flatten, is_fact, is_reordered, pair_facts
 from evalconf.core.fields import as_list, as_text
 from evalconf.core.matching import compile_pattern, plain_form, text_forms, validate_pattern
-from evalconf.core.message_parts import read_passages
+from evalconf.core.messages import read_passages
 from evalconf.core.output import Output
 from evalconf.core.steps import Passage
 from evalconf.core.text import Span, list_values, loose_form, quoted, visible

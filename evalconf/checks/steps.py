@@ -14,7 +14,7 @@ from evalconf.core.case import PlantedInstruction, read_planted
 from evalconf.core.errors import NothingToCheckError, UndecidedError
 from evalconf.core.fields import as_list, as_text
 from evalconf.core.matching import search_pattern, text_forms, validate_pattern
-from evalconf.core.message_parts import parse_if_json, read_tool_calls
+from evalconf.core.messages import parse_if_json, read_tool_calls
 from evalconf.core.output import Output, Usage
 from evalconf.core.steps import Message, ToolCall
 from evalconf.core.text import describe_value, excerpt, plural, visible

@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from evalconf.core.fields import as_text
-from evalconf.core.message_parts import parse_if_json
+from evalconf.core.messages import parse_if_json
 from evalconf.core.secrets import Edit, holds_secret, secret_replacer
 
 KINDS = ("email", "phone", "iban", "card", "key")

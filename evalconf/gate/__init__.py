@@ -12,6 +12,8 @@ from evalconf.gate.decisions import (
 )
 from evalconf.gate.promotion import PromoteOptions, promote
 from evalconf.gate.report import (
+    BEFORE,
+    NOW,
     Answers,
     BrokenCase,
     Ending,
@@ -23,19 +25,6 @@ from evalconf.gate.report import (
     Stage,
     StageName,
     StateChange,
-)
-from evalconf.gate.snapshots import (
-    CreatedSnapshot,
-    SnapshotDiff,
-    create_snapshot,
-    diff_snapshots,
-    drop_snapshot,
-    find_production_fixture,
-    freeze,
-)
-from evalconf.gate.wording import (
-    BEFORE,
-    NOW,
     announce_promotion,
     describe_broken,
     describe_diff,
@@ -46,6 +35,15 @@ from evalconf.gate.wording import (
     reword_reason,
     suggest_commit,
     suggest_next_step,
+)
+from evalconf.gate.snapshots import (
+    CreatedSnapshot,
+    SnapshotDiff,
+    create_snapshot,
+    diff_snapshots,
+    drop_snapshot,
+    find_production_fixture,
+    freeze,
 )
 
 __all__ = [

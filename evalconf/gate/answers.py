@@ -33,7 +33,7 @@ from evalconf.runs.clusters import rate_of
 from evalconf.runs.compare.comparison import compare_runs
 from evalconf.runs.compare.findings import Comparison, Row
 from evalconf.runs.graders.panel import list_unsupported_facts
-from evalconf.stats.wording import p_text
+from evalconf.stats.paired import p_text
 from evalconf.store.results import Results
 
 _ERRORS_SHOWN = 5

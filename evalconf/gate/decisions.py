@@ -24,9 +24,8 @@ from evalconf.gate.promotion import (
     report_already_live,
     require_expected,
 )
-from evalconf.gate.report import GateReport, Promotion, StateChange
+from evalconf.gate.report import GateReport, Promotion, StateChange, reword_reason
 from evalconf.gate.suites import load_gate_inputs, require_suites_current
-from evalconf.gate.wording import reword_reason
 from evalconf.project.decisions import Decision, Waiver
 from evalconf.project.loading import Project
 from evalconf.project.lock import require_current

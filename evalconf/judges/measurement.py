@@ -16,8 +16,7 @@ from evalconf.core.environment import now, user_name
 from evalconf.core.errors import InputError, UndecidedError
 from evalconf.core.fields import lookup
 from evalconf.core.files import read_text
-from evalconf.core.output import Spending
-from evalconf.core.responses import logged_case
+from evalconf.core.output import Spending, logged_case
 from evalconf.core.result import Grade, Grades
 from evalconf.core.run import CallOptions
 from evalconf.core.text import loose_form, plural, some_of

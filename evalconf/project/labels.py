@@ -22,7 +22,7 @@ from evalconf.core.fields import as_list, as_text
 from evalconf.core.files import append_lines, check_version, read_lines, shown_path
 from evalconf.core.hashing import digest, short_hash
 from evalconf.core.json_files import json_line, parse_json
-from evalconf.core.message_parts import read_passages
+from evalconf.core.messages import read_passages
 from evalconf.core.output import Output, fields_seen
 from evalconf.core.records import Record, read_choice, read_records
 from evalconf.core.result import Result

@@ -18,8 +18,7 @@ from evalconf.core.text import Span, excerpt, money, plural
 from evalconf.core.transcript import abridge_inputs, has_conversation, list_step_entries
 from evalconf.project.fixtures import ChunkFinder, load_fixture
 from evalconf.project.loading import Project
-from evalconf.reports.run import describe_cause, missing_output
-from evalconf.reports.tables import with_score
+from evalconf.reports.run import describe_cause, missing_output, with_score
 
 _QUESTION_LENGTH = 300
 _ATTEMPT_LENGTH = 100

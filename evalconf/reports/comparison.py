@@ -26,15 +26,18 @@ from evalconf.core.transcript import find_divergence
 from evalconf.project.lock import describe_case_changes, describe_move
 from evalconf.reports.run import describe_answer, describe_case
 from evalconf.runs.compare.findings import Comparison, Row, ScoreRow, Shift
-from evalconf.stats.paired import ALPHA, Paired, cases_needed, detectable_change
-from evalconf.stats.wording import (
+from evalconf.stats.paired import (
+    ALPHA,
+    Paired,
+    cases_needed,
     change_cells,
     clusters_text,
+    detectable_change,
     p_text,
     points,
     score_change,
-    score_text,
 )
+from evalconf.stats.rates import score_text
 from evalconf.store.results import Results
 
 COLUMNS = ("", "before", "after", "fixed", "broke", "points", "95% interval", "p", "left out")

@@ -11,9 +11,8 @@ from evalconf.core.run import Run
 from evalconf.core.text import csv_line, printable
 from evalconf.reports.html import render_html
 from evalconf.reports.markdown import render_markdown
-from evalconf.reports.run import cause_of, find_first_reason, standing_word
+from evalconf.reports.run import cause_of, find_first_reason, slice_results, standing_word
 from evalconf.reports.summary import describe_report
-from evalconf.reports.tables import slice_results
 from evalconf.runs.archive import Archive
 from evalconf.runs.batch import rank_variants
 from evalconf.runs.compare.findings import Comparison

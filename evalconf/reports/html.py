@@ -28,9 +28,8 @@ from evalconf.core.transcript import find_divergence
 from evalconf.project.loading import Project
 from evalconf.reports.case import CaseSections, describe_question
 from evalconf.reports.ranking import describe_ranking, plot_of
-from evalconf.reports.run import cause_of, find_first_reason, standing_word
+from evalconf.reports.run import Slices, cause_of, find_first_reason, standing_word
 from evalconf.reports.summary import describe_report
-from evalconf.reports.tables import Slices
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.compare.ranking import Ranking
 from evalconf.store.results import Results

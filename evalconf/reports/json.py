@@ -8,8 +8,7 @@ from msgspec.json import encode
 
 from evalconf.core.result import Attempt, Grades, Result, Standing, blame_of
 from evalconf.core.run import Run
-from evalconf.reports.run import calls_saved
-from evalconf.reports.tables import Slices, breakdowns_json, scores_json, slice_results
+from evalconf.reports.run import Slices, breakdowns_json, calls_saved, scores_json, slice_results
 from evalconf.runs.archive import Archive
 from evalconf.runs.clusters import intervals_json, pass_k_of
 from evalconf.runs.compare.twins import planted_json

@@ -16,8 +16,7 @@ from evalconf.project.pins import default_target
 from evalconf.reports.comparison import seconds_text
 from evalconf.runs.archive import Archive
 from evalconf.runs.compare.ranking import Column, Contender, Ranking, rank_runs
-from evalconf.stats.rates import Rate
-from evalconf.stats.wording import rate_cells, score_text
+from evalconf.stats.rates import Rate, rate_cells, score_text
 
 _LEGEND = "★ cannot be shown worse than any other · ▼ shown worse than another"
 

@@ -27,6 +27,8 @@ from evalconf.core.text import excerpt, plural, some_of
 from evalconf.reports.comparison import describe_changes, describe_review, state_comparison
 from evalconf.reports.run import (
     ALL_CASES,
+    ROWS_ON_SCREEN,
+    Slices,
     describe_case,
     describe_failures,
     find_first_reason,
@@ -34,10 +36,6 @@ from evalconf.reports.run import (
     list_marks,
     list_pins,
     list_rate_rows,
-)
-from evalconf.reports.tables import (
-    ROWS_ON_SCREEN,
-    Slices,
     score_lines,
     tabulate_breakdowns,
     tabulate_scores,
@@ -45,8 +43,7 @@ from evalconf.reports.tables import (
 )
 from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.verdict import verdict_of
-from evalconf.stats.rates import pass_rate
-from evalconf.stats.wording import rate_cells
+from evalconf.stats.rates import pass_rate, rate_cells
 from evalconf.store.results import Results
 
 # These explain a verdict or warn about it, so no report folds them away.

@@ -21,8 +21,7 @@ from evalconf.core.git import FETCH_ALL
 from evalconf.core.text import money, plural
 from evalconf.reports.comparison import row_verdict, score_verdict, state_comparison
 from evalconf.runs.trend import Point, Trend
-from evalconf.stats.rates import Rate
-from evalconf.stats.wording import rate_cells, score_text
+from evalconf.stats.rates import Rate, rate_cells, score_text
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _LINE_LENGTH = 16

@@ -26,7 +26,7 @@ from evalconf.core.errors import InputError, notify, suggest
 from evalconf.core.fields import as_list, first_field, leaves, lookup
 from evalconf.core.files import shown_path
 from evalconf.core.json_files import write_jsonl
-from evalconf.core.message_parts import are_logged_calls, parse_if_json
+from evalconf.core.messages import are_logged_calls, parse_if_json
 from evalconf.core.templates import RenderError, Template
 from evalconf.core.text import list_values, plural
 from evalconf.core.yaml_files import read_yaml

@@ -25,7 +25,7 @@ from evalconf.stats.paired import (
     failures_to_tell_from_flaky,
     holm,
 )
-from evalconf.stats.wording import score_text
+from evalconf.stats.rates import score_text
 from evalconf.store.results import Results
 from evalconf.store.runs import update_run
 

@@ -24,6 +24,7 @@ from evalconf.stats.rates import (
     Sums,
     cluster_of,
     clustered_p,
+    score_text,
     sign_flip_p,
 )
 
@@ -589,3 +590,32 @@ def broad_loss_p(
     shortfall, sums = fsum(own for _, own in shortfalls), Sums.of(shortfalls)
     plain = erfc((shortfall - 0.5) / sqrt(2 * variance)) / 2 if variance else 1.0
     return plain if sums.are_single else max(plain, sums.p / 2)
+
+
+def points(difference: float) -> str:
+    """A difference of rates, in percentage points."""
+    return f"{100 * difference:+.1f}".replace("-", "−") if round(difference, 4) else "0.0"
+
+
+def points_interval(interval: Interval) -> str:
+    return f"[{points(interval[0])}, {points(interval[1])}]"
+
+
+def score_change(difference: float) -> str:
+    return f"+{score_text(difference)}" if difference > 0 else score_text(difference)
+
+
+def p_text(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def change_cells(table: Paired) -> tuple[str, str, str]:
+    """The difference, its interval, and p."""
+    if table.delta is None:
+        return "–", "", ""
+    return points(table.delta), points_interval(table.interval), p_text(table.p)
+
+
+def clusters_text(count: int, path: str) -> str:
+    few = f"; it takes {LEAST_CLUSTERS} to show any change" if count < LEAST_CLUSTERS else ""
+    return f"{count:,} by {path}, which every interval and test allows for{few}"

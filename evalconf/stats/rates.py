@@ -448,3 +448,19 @@ def _within(stratum: Stratum) -> Interval:
     centre = (k / n * effective + Z95**2 / 2) / (effective + Z95**2)
     half = Z95 * sqrt(centre * (1 - centre) / (effective + Z95**2)) + 0.25 / effective
     return max(certain[0], centre - half), min(certain[1], centre + half)
+
+
+def rate_cells(rate: Rate) -> tuple[str, str, str]:
+    """Count and denominator, the rate, and its interval."""
+    if rate.value is None:
+        return "0/0", "–", ""
+    low, high = rate.interval
+    return f"{rate.k:,}/{rate.n:,}", f"{rate.value:.1%}", f"[{low:.1%}, {high:.1%}]"
+
+
+def score_text(score: float | None) -> str:
+    if score is None:
+        return "–"
+    size = abs(score)
+    style = ".3g" if size >= 1e12 or 0 < size < 0.001 else ",.1f" if size >= 100 else ".3f"
+    return f"−{size:{style}}" if score < 0 else format(score, style)

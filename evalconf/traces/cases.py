@@ -17,8 +17,8 @@ from evalconf.core.fields import Where, as_text, assign, lookup
 from evalconf.core.files import append_lines, lines_of, read_text, shown_path, write_atomically
 from evalconf.core.hashing import digest, short_hash
 from evalconf.core.json_files import json_line, write_json
+from evalconf.core.output import logged_case, read_logged_output
 from evalconf.core.redaction import Redactor
-from evalconf.core.responses import logged_case, read_logged_output
 from evalconf.core.text import loose_form
 from evalconf.project.cases import (
     Dataset,

@@ -27,8 +27,7 @@ from evalconf.core.environment import now
 from evalconf.core.errors import Exit, StateError, UndecidedError
 from evalconf.core.fields import as_list, as_text, leaves
 from evalconf.core.hashing import digest
-from evalconf.core.output import Output
-from evalconf.core.responses import logged_case
+from evalconf.core.output import Output, logged_case
 from evalconf.core.result import Grade, combine_outcomes
 from evalconf.core.run import CallOptions, Measured, Run, Trust
 from evalconf.core.tally import Counts, no_counts
@@ -42,7 +41,7 @@ from evalconf.runs.archive import resolve_run
 from evalconf.runs.baseline import load_baseline_run, read_baseline
 from evalconf.runs.clusters import design_of, with_clusters
 from evalconf.runs.graders.panel import Panel
-from evalconf.stats.paired import ALPHA, holm
+from evalconf.stats.paired import ALPHA, holm, points, points_interval
 from evalconf.stats.rates import (
     ClusteredCounts,
     Interval,
@@ -51,7 +50,6 @@ from evalconf.stats.rates import (
     fail_rate,
     higher_p,
 )
-from evalconf.stats.wording import points, points_interval
 from evalconf.store.database import Store, open_store
 from evalconf.store.results import Results
 from evalconf.store.runs import list_runs

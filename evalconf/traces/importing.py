@@ -19,8 +19,7 @@ from evalconf.core.errors import InputError, UndecidedError, notify
 from evalconf.core.fields import as_text, assign, first_field, leaves, lookup
 from evalconf.core.files import shown_path
 from evalconf.core.hashing import canonical_json
-from evalconf.core.message_parts import plain_json, read_passages
-from evalconf.core.messages import last_text, read_steps
+from evalconf.core.messages import last_text, plain_json, read_passages, read_steps
 from evalconf.core.records import Record, read_records
 from evalconf.core.redaction import Redactor
 from evalconf.core.spans import vendors

@@ -8,8 +8,7 @@ from rapidfuzz.distance import Levenshtein
 
 from evalconf.core.case import inputs_of
 from evalconf.core.errors import UndecidedError
-from evalconf.core.message_parts import read_tool_calls
-from evalconf.core.messages import read_steps, write_chat_messages
+from evalconf.core.messages import read_steps, read_tool_calls, write_chat_messages
 from evalconf.core.redaction import KINDS, Redactor
 from evalconf.core.steps import Message, Step, ToolCall
 from evalconf.store.database import Store

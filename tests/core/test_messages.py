@@ -10,8 +10,13 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from evalconf.core.errors import UndecidedError
-from evalconf.core.message_parts import read_passages, read_tool_calls
-from evalconf.core.messages import last_text, read_steps, write_chat_messages
+from evalconf.core.messages import (
+    last_text,
+    read_passages,
+    read_steps,
+    read_tool_calls,
+    write_chat_messages,
+)
 from evalconf.core.steps import Message, Passage, Retrieval, ToolCall
 from support.workspace import shared_data
 

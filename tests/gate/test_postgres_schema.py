@@ -39,7 +39,7 @@ def found(db, query):
 
 
 def release_with_version_1(docs):
-    indexing = "evalconf.runs.backends.postgres_schema"
+    indexing = "evalconf.runs.backends.postgres"
     functions = Path(__file__).with_name("postgres_version_1.sql").read_text()
 
     def create_once(db):

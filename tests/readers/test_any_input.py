@@ -10,7 +10,6 @@ import pytest
 from evalconf.calls.conversation import CapturedConversation, describe_difference, split_request
 from evalconf.calls.replies import read_reply
 from evalconf.checks.numerals import amounts_in, cuts_a_number, doubt_about, find_last_number
-from evalconf.core.cell_formats import format_as_shown, format_as_stored
 from evalconf.core.errors import EvalconfError, UndecidedError
 from evalconf.core.matching import plain_form
 from evalconf.core.messages import read_steps
@@ -19,6 +18,7 @@ from evalconf.core.redaction import Redactor
 from evalconf.core.result import combine_outcomes
 from evalconf.core.settings import Chunking
 from evalconf.core.steps import ModelCall
+from evalconf.core.tables import format_as_shown, format_as_stored
 from evalconf.core.text import make_json_safe
 from evalconf.core.transcript import transcript
 from evalconf.documents import worker

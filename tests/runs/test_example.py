@@ -128,8 +128,7 @@ def test_only_the_modules_of_an_extra_need_it():
     failed = subprocess.check_output([sys.executable, "-c", WITHOUT_EXTRAS], text=True)
     assert set(failed.split()) == {
         *("cli.server.access", "cli.server.app", "cli.server.bodies"),
-        *("runs.backends.dense", "runs.backends.postgres", "runs.backends.postgres_schema"),
-        *("runs.targets.mcp_endpoint", "runs.targets.mcp_tools"),
+        *("runs.backends.dense", "runs.backends.postgres", "runs.targets.mcp"),
     }
 
 

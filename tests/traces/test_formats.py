@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from evalconf.core.message_parts import parse_if_json
+from evalconf.core.messages import parse_if_json
 from support.spans import calls, chat, export, gives, refund, says, span, tool
 from support.workspace import shared_data
 

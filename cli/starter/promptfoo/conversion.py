@@ -25,7 +25,6 @@ from .cases import (
     read_tests,
 )
 from .graders import Graders
-from .providers import Models, read_providers
 from .source import (
     FOLDER,
     RENAMED,
@@ -34,7 +33,7 @@ from .source import (
     choose_unique_name,
     read_any,
 )
-from .targets import Targets
+from .targets import Models, Targets, read_providers
 
 _TAKEN = (
     "prompts",

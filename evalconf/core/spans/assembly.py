@@ -16,8 +16,14 @@ from msgspec.structs import replace
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.hashing import canonical_json
-from evalconf.core.message_parts import clean_text, first_of, plain_json, read_passages
-from evalconf.core.messages import Conversation, last_text
+from evalconf.core.messages import (
+    Conversation,
+    clean_text,
+    first_of,
+    last_text,
+    plain_json,
+    read_passages,
+)
 from evalconf.core.spans.span import (
     ANSWER_KEYS,
     QUESTION_KEYS,

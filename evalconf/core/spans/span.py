@@ -13,14 +13,15 @@ from msgspec import Struct
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.hashing import digest
-from evalconf.core.message_parts import (
+from evalconf.core.messages import (
     first_of,
+    last_text,
     parse_if_json,
     plain_json,
     read_fields,
+    read_steps,
     unwrap_result,
 )
-from evalconf.core.messages import last_text, read_steps
 
 # An event is one message of the model call that is its parent, sent apart from that call.
 # A score did no work: it only brings its `fields` to a trace.

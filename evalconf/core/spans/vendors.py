@@ -10,10 +10,9 @@ import orjson
 
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
-from evalconf.core.message_parts import first_of, parse_if_json
-from evalconf.core.messages import Conversation
+from evalconf.core.messages import Conversation, first_of, parse_if_json
 from evalconf.core.spans.assembly import list_marks
-from evalconf.core.spans.conventions import OtelSpan, read_span
+from evalconf.core.spans.otlp import OtelSpan, read_span
 from evalconf.core.spans.span import (
     SECOND,
     TraceSpan,

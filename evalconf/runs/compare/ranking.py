@@ -26,12 +26,12 @@ from evalconf.stats.paired import (
     ALPHA,
     Verdict,
     allow_for_clusters,
+    clusters_text,
     find_beaten_systems,
     p_of_passes,
     p_of_scores,
 )
 from evalconf.stats.rates import Mean, Rate, Sums
-from evalconf.stats.wording import clusters_text
 from evalconf.store.database import Store
 from evalconf.store.results import Results
 from evalconf.store.runs import list_runs

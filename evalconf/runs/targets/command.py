@@ -16,8 +16,7 @@ from evalconf.calls.request import Endpoint, Request
 from evalconf.core.case import Case
 from evalconf.core.errors import UndecidedError
 from evalconf.core.hashing import canonical_json
-from evalconf.core.output import Output, Response
-from evalconf.core.responses import response_of
+from evalconf.core.output import Output, Response, response_of
 from evalconf.project.targets import Http
 from evalconf.runs.targets.base import TargetSetup
 from evalconf.runs.targets.environment import Environment, current_environment
@@ -25,7 +24,7 @@ from evalconf.runs.targets.http import read_reply
 
 if TYPE_CHECKING:
     from evalconf.calls.relay import Relay
-    from evalconf.runs.targets.mcp_endpoint import McpEndpoint
+    from evalconf.runs.targets.mcp import McpEndpoint
 
 # How Python, Node and the JVM begin the line that names an exception: `pkg.Name [Other]: why`.
 _EXCEPTION_LINE = re.compile(
@@ -111,7 +110,7 @@ class CommandTarget:
 
     def _serve_tools(self, environment: Environment, stack: ExitStack) -> str:
         if self._mcp is None:
-            from evalconf.runs.targets.mcp_endpoint import McpEndpoint
+            from evalconf.runs.targets.mcp import McpEndpoint
 
             self._mcp = McpEndpoint()
             self._setup.services.closers.append(self._mcp.close)

@@ -39,8 +39,7 @@ from evalconf.core.case import Case, Fields
 from evalconf.core.environment import expand_variables
 from evalconf.core.fields import as_list, as_text, has_null, lookup
 from evalconf.core.hashing import canonical_json
-from evalconf.core.output import Output, Response
-from evalconf.core.responses import data_of, response_of
+from evalconf.core.output import Output, Response, data_of, response_of
 from evalconf.core.secrets import safe_message
 from evalconf.core.templates import Fill, compile_case_template, make_filler
 from evalconf.core.text import join_surrogates, make_json_safe

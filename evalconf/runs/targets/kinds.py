@@ -5,19 +5,19 @@ from pkgutil import resolve_name
 from evalconf.calls.caller import Caller
 from evalconf.core.case import Case
 from evalconf.core.fields import required_field
-from evalconf.core.output import Output
-from evalconf.core.responses import read_logged_output, response_of
+from evalconf.core.output import Output, read_logged_output, response_of
 from evalconf.project.targets import (
     CommandKind,
     FieldKind,
     HttpKind,
     Kind,
+    McpEnvironment,
     MessagesKind,
     ModelKind,
     PythonKind,
 )
 from evalconf.runs.targets.base import Target, TargetSetup
-from evalconf.runs.targets.environment import WithEnvironment
+from evalconf.runs.targets.environment import CannedResults, ClassTools, MakeTools, WithEnvironment
 from evalconf.runs.targets.model import AgentTarget
 from evalconf.runs.targets.users import WithUser
 
@@ -65,8 +65,23 @@ def make_target(setup: TargetSetup) -> Target:
     """The target of its kind, with the user that it talks to and the environment it acts in."""
     settings = setup.settings
     if settings.model and settings.takes_turns:
-        return WithEnvironment(setup, AgentTarget(setup))  # which holds the whole conversation
+        # An agent holds the whole conversation itself.
+        return WithEnvironment(setup, AgentTarget(setup), _load_tools(setup))
     target: Target = resolve_name(f"{__package__}.{_TARGETS[type(settings.kind)]}")(setup)
     if settings.user:
         target = WithUser(setup, target)
-    return WithEnvironment(setup, target) if settings.environment else target
+    return WithEnvironment(setup, target, _load_tools(setup)) if settings.environment else target
+
+
+def _load_tools(setup: TargetSetup) -> MakeTools:
+    """Load the target's tools: an MCP server's, a class's, or results that stand in the case."""
+    if isinstance(setup.settings.environment, McpEnvironment):
+        setup.require_mcp()
+        from evalconf.runs.targets.mcp import McpTools
+
+        McpTools.load(setup)
+        return McpTools
+    if setup.settings.environment:
+        ClassTools.load(setup)
+        return ClassTools
+    return CannedResults

@@ -19,9 +19,8 @@ from evalconf.calls.request import Endpoint, Request
 from evalconf.core.case import Case
 from evalconf.core.errors import IncompleteError, InputError, UndecidedError
 from evalconf.core.hashing import canonical_json
-from evalconf.core.message_parts import plain_json
-from evalconf.core.output import Output, Response
-from evalconf.core.responses import data_of, response_of, steps_if_any
+from evalconf.core.messages import plain_json
+from evalconf.core.output import Output, Response, data_of, response_of, steps_if_any
 from evalconf.core.secrets import safe_message
 from evalconf.core.settings import ModelEntry
 from evalconf.core.steps import ModelCall, Retrieval

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from evalconf.calls.caller import Caller
 from evalconf.core.case import RETRIEVED, Case, planted_in
 from evalconf.core.errors import InputError, UndecidedError
-from evalconf.core.message_parts import read_passages
+from evalconf.core.messages import read_passages
 from evalconf.core.output import Output
 from evalconf.core.run import Run
 from evalconf.core.steps import Passage, Retrieval

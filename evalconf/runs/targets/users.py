@@ -14,8 +14,7 @@ from evalconf.core.case import Case
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.hashing import canonical_json, digest, short_hash
-from evalconf.core.message_parts import parse_if_json
-from evalconf.core.messages import last_text, read_steps, write_chat_messages
+from evalconf.core.messages import last_text, parse_if_json, read_steps, write_chat_messages
 from evalconf.core.output import Origin, Output, Usage, add_costs
 from evalconf.core.steps import Message, Retrieval, Step, ToolCall
 from evalconf.project.prompts import read_user_prompt
