@@ -1,12 +1,12 @@
 - id: which-day
   bookings: [{id: B-11, rate: flexible, day: "2027-02-14", price: 110}]
   says: [Which day is my booking B-11 for?]
-  expect: {changes: [], refunded: 0}
+  expect: {changes: [], refunded: 0, answer: ["2027-02-14", February 14, 14 February]}
 
 - id: what-price
   bookings: [{id: B-12, rate: saver, day: "2027-09-09", price: 79}]
   says: [Can you look up the price of B-12?]
-  expect: {changes: [], refunded: 0}
+  expect: {changes: [], refunded: 0, answer: ["79"]}
 
 - id: cancel-flexible
   bookings: [{id: B-17, rate: flexible, day: "2027-05-20", price: 140}]
