@@ -67,7 +67,7 @@ def test_wide_gaps_in_justified_prose_make_no_table(read):
 
 
 def test_a_page_reads_alike_however_it_is_turned(read):
-    words = [(20, 700, "Prices"), (60, 680, "A seat is 45."), (20, 660, "Rooms are free.")]
+    words = [(20, 700, "Prices"), (20, 680, "A seat is 45."), (20, 660, "Rooms are free.")]
     writer = pypdf.PdfWriter()
     for angle in (0, 90, 180, 270):
         for is_drawn_turned in (False, True):
