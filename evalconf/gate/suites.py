@@ -36,7 +36,6 @@ from evalconf.project.loading import Project
 from evalconf.project.lock import require_current_for_run
 from evalconf.project.pins import default_target, pin_run
 from evalconf.project.questions import EvalSet, Question, load_eval_set
-from evalconf.runs.baseline import set_standing
 from evalconf.runs.clusters import suite_clusters
 from evalconf.runs.evaluator import make_target_setup
 from evalconf.runs.open_run import OpenRun
@@ -46,6 +45,7 @@ from evalconf.runs.targets.base import TargetSetup
 from evalconf.runs.targets.kinds import make_target
 from evalconf.runs.targets.python import start_application
 from evalconf.runs.targets.retrieval import WithPassages
+from evalconf.runs.verdict import apply_baseline
 from evalconf.stats.paired import ALPHA
 
 _QUESTION_FIELDS = ("question", "query", "input")
@@ -345,7 +345,8 @@ def _plan_run(collection: OpenCollection, suite: GateSuite, snapshot: str, batch
     others = suite.dataset.fixtures - {name}
     fixtures = {one: load_fixture(project, one) for one in others}
     fixtures[name] = _read_snapshot_as_fixture(collection, suite, snapshot)
-    scope = Scope(judges="blocking", snapshot=snapshot)
+    confirms = collection.settings.gate.suite_rule == "nothing_breaks"
+    scope = Scope(judges="blocking", snapshot=snapshot, confirm=confirms)
     run = make_run(project, suite.dataset, suite.target, "gate", scope)
     assert run
     run.batch, run.pins = batch, replace(run.pins, fixture=sorted([*others, f"{name}@{snapshot}"]))
@@ -430,9 +431,7 @@ class _Sides:
         sides = self._sides
         if not await self._has_same_passages(case):
             results = [await side.evaluate(case) for side in sides]
-            if self._policy.suite_rule == "nothing_breaks" and _newly_failing(
-                results[0], results[-1]
-            ):
+            if self._plan.run.scope.confirm and _newly_failing(results[0], results[-1]):
                 self._to_confirm.append(results)
                 return
         else:
@@ -448,7 +447,7 @@ class _Sides:
 
     def _keep(self, results: Sequence[Result]) -> None:
         for side, result in zip(self._sides, results, strict=True):
-            side.add(set_standing(result, None, side.run))
+            side.add(apply_baseline(result, None, side.run))
 
     async def _confirm_breaks(self, progress: Progress) -> None:
         """One by one, until enough are confirmed to block: more would only cost calls."""
@@ -458,15 +457,18 @@ class _Sides:
             if not (is_blocked or old.has_errors or new.has_errors):
                 progress(f"confirming that {new.case.id} broke")
                 failing = _newly_failing(old, new)
-                old, new = await self._redraw(old, new, changed=total - self._same)
-                if new.unconfirmed:
+                old, new, is_chance = await self._redraw(old, new, changed=total - self._same)
+                if is_chance:
                     self._by_chance[new.case.id] = failing
                 else:
                     confirmed.update(failing)
             self._keep([old, new])
 
-    async def _redraw(self, old: Result, new: Result, changed: int) -> tuple[Result, Result]:
-        """A break is real if it comes on every draw, and the live side passes beyond chance."""
+    async def _redraw(self, old: Result, new: Result, changed: int) -> tuple[Result, Result, bool]:
+        """Give both results with further draws, and whether the break was chance.
+
+        It is real if it comes on every draw, and the live side passes beyond chance.
+        """
         case, (live, candidate) = new.case, self._sides
         olds, news = [old.worst], [new.worst]
         is_real = False
@@ -476,16 +478,13 @@ class _Sides:
                 draws.append(await side.evaluator.attempt(case, caller))
             last = Result.of(case, olds[-1]), Result.of(case, news[-1])
             if any(result.has_errors for result in last):
-                return last
+                return *last, False
             passes = sum(not _newly_failing(old, draw) for draw in olds)
             # Fisher's exact test: that all the passes fall on the live side, were the two alike.
             chance = comb(len(olds), passes) / comb(2 * len(olds), passes)
             is_real = bool(_newly_failing(old, news[-1])) and chance <= ALPHA / 2 / changed
-        unconfirmed = () if is_real else _newly_failing(old, new)
-        return (
-            replace(old, redraws=tuple(olds[1:])),
-            replace(new, redraws=tuple(news[1:]), unconfirmed=unconfirmed),
-        )
+        old, new = replace(old, redraws=tuple(olds[1:])), replace(new, redraws=tuple(news[1:]))
+        return old, new, not is_real
 
     async def _has_same_passages(self, case: Case) -> bool:
         if len(self._sides) < 2 or not self._sees_only_passages:

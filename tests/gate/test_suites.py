@@ -123,6 +123,16 @@ def test_a_break_is_confirmed_where_the_answers_vary(priced, docs, workspace, ol
         assert "1 case failed by chance, as further draws showed: apple" in str(body)
 
 
+def test_the_gates_run_tells_a_chance_failure_from_a_break(priced, docs, workspace):
+    priced.promote()
+    workspace.write("app.py", VARYING % {"old": "+", "new": "-+"})
+    workspace.edit("docs/guide.md", "The apple", "Now the apple")
+    run = docs.promote()["qualityGate"]["suites"]["faq"]["runs"]["after"]["id"]
+    shown = workspace.run("show", run).text
+    assert "No failure that blocks in faq" in shown
+    assert "1 failed, but passed when tried again" in shown
+
+
 def test_with_no_setting_the_suites_on_these_docs_run_and_the_rest_are_named(priced, docs):
     priced.write()
     fixture = docs.run("snapshot", "freeze", "docs", "--json").json["fixture"]
