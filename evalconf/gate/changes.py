@@ -3,6 +3,7 @@
 Words are compared, and not chunks, so new markup or another way to cut a page changes nothing.
 """
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -26,7 +27,7 @@ from evalconf.core.facts import (
     list_words,
     pair_facts,
 )
-from evalconf.core.secrets import secret_replacer
+from evalconf.core.secrets import Edit, secret_replacer
 from evalconf.core.steps import Passage
 from evalconf.core.text import Span, excerpt
 from evalconf.store.snapshots import Snapshot, Snapshots, SourceFigures
@@ -45,6 +46,12 @@ _PIECES_AT_ONCE = 200  # whose words are in memory
 _SURE_MATCH = 5  # words in a row, which two unrelated passages seldom share
 _SHORTEST_OVERLAP = 10  # characters
 
+# The label of a table's row that has a value, or of a list's item such as `- Pro: 45 €`.
+_LABEL = re.compile(r"(?:\| )?([^|\s][^|]*) \|[ |]*[^|\s]|- ([^:|]+): \S")
+# A line that belongs to the one above it: it is indented, or a row with an empty first cell.
+_DEPENDENT = re.compile(r"\s+\S|\|\s*\||\|.*[^|]$")
+
+_Line = tuple[int, int]  # a piece, and a line of it
 _Replacement = tuple[tuple[str, ...], tuple[str, ...]]  # words, and those that took their place
 _Edit = tuple[int | None, int | None, list[str], list[str]]  # two pieces, and their differing words
 
@@ -189,6 +196,8 @@ class _Piece(NamedTuple):
     ref: str
     text: str
     section: str  # the trail of headings that it stands under, below the page's title
+    lines: Sequence[str] = ()  # of a chunk, as they were
+    continues_table: bool = False
 
 
 def list_changes(snapshots: Snapshots, before: Snapshot, after: Snapshot) -> DocChanges:
@@ -209,12 +218,29 @@ def list_changes(snapshots: Snapshots, before: Snapshot, after: Snapshot) -> Doc
     for was, now in pages:
         if not (was and now and was.digest == now.digest):
             sides = _read_pieces(snapshots, before, was), _read_pieces(snapshots, after, now)
-            for gap in _find_gaps(*sides):
-                # Before it is split into words, after which a key would not be recognised.
-                safe = ([one._replace(text=hide(one.text)) for one in side] for side in gap)
-                changes += _compare_pieces(*safe)
+            changes += _compare_pages(*sides, hide)
     changes.sort(key=lambda change: (not change.facts, change.kind != "edited"))
     return DocChanges(passages=changes, pages_added=list(added), pages_removed=list(removed))
+
+
+def _compare_pages(before: list[_Piece], after: list[_Piece], hide: Edit) -> list[DocChange]:
+    """Rows that only moved are a change of their passage, but of no fact."""
+
+    def compare(old: list[_Piece]) -> Iterator[DocChange]:
+        for gap in _find_gaps(old, after):
+            # Before it is split into words, after which a key would not be recognised.
+            safe = ([one._replace(text=hide(one.text)) for one in side] for side in gap)
+            yield from _compare_pieces(*safe)
+
+    changes = list(compare(before))
+    facts = sum(len(change.facts) for change in changes)
+    if not facts or (reordered := _reorder_rows(before, after)) == before:
+        return changes
+    edits = list(compare(reordered))
+    if sum(len(edit.facts) for edit in edits) >= facts:
+        return changes
+    edited = {edit.ref for edit in edits}
+    return edits + [replace(change, facts=[]) for change in changes if change.ref not in edited]
 
 
 def mark_tested(
@@ -289,6 +315,7 @@ def _read_pieces(
     pieces: list[_Piece] = []
     trail: list[str] = []
     last = ""
+    table: list[str] = []  # the lines of the one that the last chunk ended in
     chunks = snapshots.sources.chunks(source.digest) if source else ()
     has_title = len({chunk.heading.partition(" > ")[0] for chunk in chunks if chunk.heading}) == 1
     top = 1 if has_title else 0
@@ -299,7 +326,18 @@ def _read_pieces(
             section = " > ".join(own[top : depth + 1])
             pieces.append(_Piece(chunk.source, chunk.ref, flatten(own[depth]), section))
         text = _drop_overlap(last, chunk.text, overlap) if own == trail else chunk.text
-        pieces.append(_Piece(chunk.source, chunk.ref, flatten(text), " > ".join(own[top:])))
+        whole = text.splitlines()
+        lines = _drop_header(table, whole) if own == trail else whole
+        piece = _Piece(
+            source=chunk.source,
+            ref=chunk.ref,
+            text=flatten("\n".join(lines)),
+            section=" > ".join(own[top:]),
+            lines=lines,
+            continues_table=lines != whole,
+        )
+        pieces.append(piece)
+        table = list(takewhile(lambda line: "|" in line, reversed(whole)))[::-1]
         trail, last = own, chunk.text
     return pieces
 
@@ -309,6 +347,65 @@ def _drop_overlap(last: str, text: str, overlap: int) -> str:
         if last.endswith(text[:size]):
             return text[size:]
     return text
+
+
+def _drop_header(table: list[str], lines: list[str]) -> list[str]:
+    """Each chunk of a long table repeats its header."""
+    size = _count_alike(table, lines, range(len(table)), range(len(lines)))
+    has_end_of_header = any(line.startswith("|---") for line in lines[size:])
+    return lines[size:] if size < len(lines) and not has_end_of_header else lines
+
+
+def _reorder_rows(before: list[_Piece], after: list[_Piece]) -> list[_Piece]:
+    """The old page with its rows in the new order. Any other goes with the one before it."""
+    lines, new_runs = [list(piece.lines) for piece in before], _find_runs(after)
+    for section, runs in _find_runs(before).items():
+        for old, new in zip(runs, new_runs[section], strict=False):
+            places = {label: at for at, label in enumerate(new)}
+            rank, ranked = -1, []
+            for label, line in old.items():
+                rank = places.get(label, rank)
+                ranked.append((rank, line))
+            for (at, number), (_, (source, row)) in zip(old.values(), sorted(ranked), strict=True):
+                lines[at][number] = before[source].lines[row]
+    return [
+        piece if own == list(piece.lines) else piece._replace(text=flatten("\n".join(own)))
+        for piece, own in zip(before, lines, strict=True)
+    ]
+
+
+def _find_runs(pieces: list[_Piece]) -> defaultdict[str, list[dict[str, _Line]]]:
+    """For each section, the runs of rows that say the same in any order, by their labels.
+
+    That takes labels that differ, and no row that heads a group or belongs to the one above.
+    """
+    runs: list[tuple[str, list[tuple[str, _Line]]]] = []
+    is_open = False
+    for at, piece in enumerate(pieces):
+        is_list = bool(piece.lines) and piece.lines[0].startswith("- ")
+        is_open = is_open and (piece.continues_table or is_list) and runs[-1][0] == piece.section
+        for number, line in enumerate(piece.lines):
+            if _DEPENDENT.match(line):
+                if is_open:
+                    runs[-1][1].pop()
+                is_open = False
+            elif (found := _LABEL.match(line)) and not _heads_group(line):
+                if not is_open:
+                    runs.append((piece.section, []))
+                runs[-1][1].append((found[1] or found[2], (at, number)))
+                is_open = True
+            else:
+                is_open = False
+    by_section: defaultdict[str, list[dict[str, _Line]]] = defaultdict(list)
+    for section, rows in runs:
+        by_section[section].append(dict(rows) if len(dict(rows)) == len(rows) else {})
+    return by_section
+
+
+def _heads_group(line: str) -> bool:
+    """A cell that spans the table is repeated in each column."""
+    cells = [cell.strip() for cell in line.strip("|").split("|")]
+    return len(cells) > 1 and len(set(cells)) == 1
 
 
 def _find_gaps(

@@ -23,6 +23,11 @@ def facts_in(changes):
     return [(fact["was"], fact["now"]) for change in changes for fact in change["facts"]]
 
 
+def html_table(*rows):
+    cells = "".join(f"<tr><td>{row.replace('|', '</td><td>')}</td></tr>" for row in rows)
+    return f"<table><tr><th>Plan</th><th>Price</th></tr>{cells}</table>\n\n"
+
+
 def test_numbers_amounts_dates_and_negations_are_listed(docs):
     pairs = [
         ("14 days", "7 days"),
@@ -48,6 +53,7 @@ def test_numbers_amounts_dates_and_negations_are_listed(docs):
 
 
 TABLE = "| Feature | Free | Pro |\n|---|---|---|\n"
+SEATS, SPACE = "| Seats | 5 | 100 |\n", "| Space | 2 GB | 50 GB |\n"
 PRICE = "### Price\n\nA seat costs 45 €.\n\nIt is billed as you go.\n\n"
 EDITS = [
     (f"{TABLE}| SSO | | ✓ |", f"{TABLE}| SSO | ✓ | |", [("– ✓", "✓ –")]),
@@ -58,6 +64,10 @@ EDITS = [
     ("| Price (€) |\n|-|\n| 45 |", "| Price ($) |\n|-|\n| 45 |", [("€", "$")]),
     ("| Space in GB |\n|-|\n| 45 |", "| Space in MB |\n|-|\n| 45 |", [("GB", "MB")]),
     ("- Pro: 45 €\n- Go: 9 €", "- Go: 45 €\n- Pro: 9 €", [("Pro", "Go"), ("Go", "Pro")]),
+    (f"{TABLE}{SEATS}{SPACE}", f"{TABLE}{SPACE}{SEATS}", []),
+    (f"{TABLE}{SEATS}{SPACE}", f"{TABLE}{SPACE}| Seats | 7 | 100 |", [("5", "7")]),
+    (html_table("Go|9 €", "Pro|45 €"), html_table("Pro|45 €", "Go|9 €"), []),
+    ("- Pro: 45 €\n- Go: 9 €", "- Go: 9 €\n- Pro: 45 €", []),
     ("- [x] SSO", "- [ ] SSO", [("[x]", "[ ]")]),
     ("It is ~~39~~ or so.", "It is 39 or so.", [("~~39~~", "39")]),
     ("Files < 5 MB pass.", "Files > 5 MB pass.", [("< 5 MB", "> 5 MB")]),
@@ -113,6 +123,34 @@ def test_markup_and_moved_sections_change_nothing(docs):
         "Fees are `2%`.\n\n1. Ask\n2. Wait"
     )
     assert changes_between(docs, before, after) == []
+
+
+def test_a_long_table_that_is_sorted_anew_is_a_change_but_of_no_fact(docs):
+    docs.configure(chunking={"max_chars": 200, "overlap": 30})
+    head = "| Product | Price in € for 2026 | Price in € for 2027 |\n|---|---|---|\n"
+    rows = [f"| {topic} | {3**at} | {2 * 3**at} |\n" for at, topic in enumerate(TOPICS)]
+    before, after = head + "".join(rows), head + "".join(reversed(rows))
+    changes = changes_between(docs, before, after)
+    assert changes and facts_in(changes) == []
+    edited = after.replace("| 81 |", "| 80 |")
+    assert facts_in(changes_between(docs, before, edited)) == [("81", "80")]
+
+
+def test_a_row_whose_place_gives_it_its_meaning_changes_a_fact_by_moving(docs, workspace):
+    pages = [
+        TABLE + "| Cloud | | |\n{0}| Own server | | |\n{1}",
+        TABLE + "{0}| | 1 | 2 |\n{1}",
+        TABLE + "{0}{1}| | 1 | 2 |\n",
+        TABLE + "| Place | EU | US |\n{0}| Place | UK | CH |\n{1}",
+        TABLE + "{0}\n" + TABLE.replace("Free", "Go") + "{1}",
+    ]
+    snapshots = []
+    for rows in ((SEATS, SPACE), (SPACE, SEATS)):
+        for at, page in enumerate(pages):
+            workspace.write(f"docs/{at}.md", page.format(*rows))
+        snapshots.append(docs.create())
+    changes = docs.run("snapshot", "diff", *snapshots, "--json").json["changes"]
+    assert len({one["source"] for one in changes if one["facts"]}) == len(pages)
 
 
 def test_prices_that_trade_places_have_changed(docs):
