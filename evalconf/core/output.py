@@ -255,26 +255,29 @@ def response_of(
         steps=steps,
         reasoning=reasoning,
         exposed=shown.removesuffix(text) or None,
-        reported=tool_calls is not None or _tell_the_answer(steps, text),
+        reported=tool_calls is not None or _reach_the_answer(steps, text),
         unread=_lost_call(steps),
     )
 
 
-def _tell_the_answer(steps: Sequence[Step], text: str) -> bool:
-    """Messages that stop at the question, or at a call still to be run, do not tell all."""
+def _reach_the_answer(steps: Sequence[Step], text: str) -> bool:
+    """Messages that stop at the question, a call or its result may lack the calls after that."""
     told = [step for step in steps if not isinstance(step, Retrieval)]
-    said = (one.text for one in told if isinstance(one, Message) and one.role == "assistant")
+    said = [one.text for one in told if isinstance(one, Message) and one.role == "assistant"]
+    is_said = any(text in one for one in said)
     if not told or (isinstance(last := told[-1], Message) and last.role in ("user", "system")):
-        return any(text in one for one in said)
-    if isinstance(last, ToolCall) and last.result is None and not last.error:
-        # The call itself may be the answer, as with a tool `final_answer`.
-        given = [
-            last.arguments,
-            *(last.arguments.values() if isinstance(last.arguments, dict) else ()),
-        ]
-        is_the_answer = parse_if_json(text) in given
-        return is_the_answer or not text or any(text in one or one in text for one in said)
-    return True
+        return is_said
+    if isinstance(last, Message) or is_said or not text or _gives_the_answer(last, text):
+        return True
+    # What was said beside a call that is still to be run may be a part of the output.
+    return last.result is None and not last.error and any(one in text for one in said)
+
+
+def _gives_the_answer(call: ToolCall, text: str) -> bool:
+    """Frameworks end on a tool such as `final_result`, or pass a tool's result on as it is."""
+    values = call.arguments.values() if isinstance(call.arguments, dict) else ()
+    given = [call.arguments, *values, parse_if_json(call.result)]
+    return call.name.startswith("final_") or parse_if_json(text) in given
 
 
 def _lost_call(steps: Sequence[Step]) -> str | None:

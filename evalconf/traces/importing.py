@@ -26,7 +26,7 @@ from evalconf.core.spans import vendors
 from evalconf.core.spans.assembly import AssembledTrace, assemble_trace
 from evalconf.core.spans.files import format_of, read_export, read_file
 from evalconf.core.spans.span import SECOND, TraceSpan, content_id, without_unknown
-from evalconf.core.steps import Retrieval
+from evalconf.core.steps import Retrieval, ToolCall
 from evalconf.core.text import list_values, plural
 from evalconf.project.loading import Project
 from evalconf.project.settings import PERSONAL, Traces
@@ -221,8 +221,13 @@ def _from_messages(row: dict[str, Any]) -> dict[str, Any]:
         return {}
     steps = read_steps(row["messages"])
     reply = next((row[field] for field in _REPLY_FIELDS if isinstance(row.get(field), str)), None)
-    asked = last_text(steps if reply is not None else steps[: last_turn(steps) + 1], "user")
-    return {"draft": last_text(steps) if reply is None else reply, "input": row.get("input", asked)}
+    if reply is None:
+        answered = last_turn(steps) + 1
+        steps, answer = steps[:answered], steps[answered:]
+        # A turn may end at a tool. An earlier text would be the answer to something else.
+        has_calls = any(isinstance(step, ToolCall) for step in answer)
+        reply = last_text(answer) or ("" if has_calls else last_text(steps))
+    return {"draft": reply, "input": row.get("input", last_text(steps, "user"))}
 
 
 class SpanFiles:

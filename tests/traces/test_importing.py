@@ -5,6 +5,7 @@ import pytest
 
 from evalconf.store.database import open_store
 from evalconf.store.traces import read_traces
+from support.messages import SHAPES
 
 
 def stored(workspace):
@@ -108,6 +109,19 @@ def test_a_row_of_messages_is_a_trace_with_steps(evals, workspace):
     workspace.run("traces", "import", "a.json")
     shown = workspace.run("traces", "show", "a", "--json").json
     assert (shown["input"], shown["draft"], len(shown["steps"])) == ("Hi", "Hello", 3)
+
+
+def test_a_row_that_ends_at_a_tools_result_has_no_earlier_answer_for_its_draft(evals, workspace):
+    evals.setup(["ok"])
+    turn = SHAPES["chat"][:-1]
+    earlier = [["user", "Hi"], ["assistant", "Hello"]]
+    workspace.write(
+        "a.json", [{"id": "a", "messages": earlier + turn}, {"id": "b", "messages": turn}]
+    )
+    workspace.run("traces", "import", "a.json")
+    for name in "ab":
+        shown = workspace.run("traces", "show", name, "--json").json
+        assert (shown["input"], shown["draft"]) == ("Close it.", "")
 
 
 def test_a_huge_draft_is_compared_only_where_that_is_quick(imported, workspace):

@@ -93,6 +93,34 @@ def test_messages_that_stop_at_a_call_are_whole_only_if_that_is_the_answer(evals
     assert [one["outcome"] for one in bans(evals)] == ["error", "pass", "pass", "pass"]
 
 
+def called(name, result, **arguments):
+    call = {"id": "1", "function": {"name": name, "arguments": json.dumps(arguments)}}
+    returned = {"role": "tool", "tool_call_id": "1", "content": result}
+    return [{"role": "assistant", "tool_calls": [call]}, returned]
+
+
+@pytest.mark.parametrize(
+    "target", [PYTHON, {"field": "reply.output"}, {"http": HTTP | {"messages": "messages"}}]
+)
+def test_messages_that_stop_at_a_result_are_whole_only_if_they_hold_the_answer(
+    evals, server, target
+):
+    replies = [
+        ("It is closed.", called("look_up", "open", account=7)),
+        ("ok, it is closed.", [ANSWERED[1], *called("look_up", "open", account=7)]),
+        ("It is closed.", called("look_up", "It is closed.", account=7)),
+        ("It is closed.", called("reply", "sent", text="It is closed.")),
+        ("Closed: yes", called("final_result", "Final result processed.", closed=True)),
+        ("", called("hand_over", "done")),
+    ]
+    server.answer = lambda call: Reply(raw=call.body["reply"])
+    evals.workspace.write("app.py", APP)
+    cases = [{"output": text, "messages": [*ASKED, *steps]} for text, steps in replies]
+    cases = [{"reply": one, "messages": one["messages"]} for one in cases]
+    evals.setup(cases, targets={"t": target}, checks={"ban": BAN}).run(code=4)
+    assert [one["outcome"] for one in bans(evals)] == ["error"] * 2 + ["pass"] * 4
+
+
 def test_a_span_whose_reply_was_dropped_is_not_read_as_whole(workspace):
     asked = {"llm__input_messages__0__message__role": "user"}
     asked["llm__input_messages__0__message__content"] = "Close it."
