@@ -416,11 +416,11 @@ def _fit_summary(archive: Archive, run: Run, warnings: list[str]) -> list[Block]
     name_target = len(archive.project.config.targets) > 1 or bool(run.scope.overrides)
     after: list[Block] = [Paragraph(f"warning: {one}") for one in set(warnings)]
     after.append(_choose_next_step(results))
-    for most in range(_MOST_FAILURES, 0, -1):
-        blocks = summarise_run(results, most=most, name_target=name_target)
-        if not screen or console.count_lines([*blocks, *after]) < screen.lines:
-            break
-    return blocks
+
+    def fits(blocks: list[Block]) -> bool:
+        return not screen or console.count_lines([*blocks, *after]) < screen.lines
+
+    return summarise_run(results, name_target=name_target, fits=fits)
 
 
 def _recall_worst(ran: Batch, runs: list[Run]) -> Iterator[Headline]:

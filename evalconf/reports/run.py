@@ -397,12 +397,18 @@ def _group_alike(results: Iterable[Result]) -> list[_Group]:
     return groups
 
 
-def describe_failures(results: Results, standings: Sequence[Standing], most: int) -> Cases:
-    """The first few failures of these standings. Cases that fail alike are said once."""
-    groups = _group_alike(results.read(standings, limit=_MOST_GROUPED))[:most]
-    count = sum(results.run.tally.standings[standing] for standing in standings)
-    shown = sum(1 + len(group.others) for group in groups)
-    return Cases([group.describe(name_all=False) for group in groups], left_out=count - shown)
+class Failures:
+    """A run's first failures of these standings, read once. Cases that fail alike are one."""
+
+    def __init__(self, results: Results, standings: Sequence[Standing]) -> None:
+        self._groups = _group_alike(results.read(standings, limit=_MOST_GROUPED))
+        self._count = sum(results.run.tally.standings[standing] for standing in standings)
+
+    def describe(self, most: int) -> Cases:
+        groups = self._groups[:most]
+        shown = sum(1 + len(group.others) for group in groups)
+        entries = [group.describe(name_all=False) for group in groups]
+        return Cases(entries, left_out=self._count - shown)
 
 
 def describe_every_failure(results: Results) -> Cases:

@@ -1,7 +1,7 @@
 """A run as blocks: the short summary that `run` prints, and the whole of `show` and reports."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -28,9 +28,9 @@ from evalconf.reports.comparison import describe_changes, describe_review, state
 from evalconf.reports.run import (
     ALL_CASES,
     ROWS_ON_SCREEN,
+    Failures,
     Slices,
     describe_case,
-    describe_failures,
     find_first_reason,
     list_facts,
     list_marks,
@@ -50,6 +50,7 @@ from evalconf.store.results import Results
 _URGENT_FACTS = ("stopped", "lost", "fell", "obeyed", "not tested", "flaky", "fixed")
 # The short summary leaves these to `show`.
 _BACKGROUND_FACTS = ("clusters", "judge", "unmeasured")
+_FAILURES_IN_BRIEF = 5
 _CHECKS_IN_BRIEF = 8
 _SCORES_IN_BRIEF = 3
 _CAUSES_IN_BRIEF = 8  # of errors, beyond those that are shown in full
@@ -108,27 +109,40 @@ def _count_tolerated(run: Run) -> Iterator[str]:
         yield f"{idle:,} had nothing to check"
 
 
-def summarise_run(results: Results, *, most: int = 5, name_target: bool = False) -> list[Block]:
-    """What `run` prints: the verdict, at most `most` failures, and each check's count."""
+def summarise_run(
+    results: Results,
+    *,
+    name_target: bool = False,
+    fits: Callable[[list[Block]], bool] | None = None,
+) -> list[Block]:
+    """What `run` prints: the verdict, as many failures as `fits` allows, and each check's count."""
     run = results.run
-    blocks: list[Block] = [*state_verdict(run, name_target=name_target)]
+    head: list[Block] = [*state_verdict(run, name_target=name_target)]
     if marks := list_marks(run):
-        blocks.append(Paragraph(Phrase(f"This run: {', '.join(marks)}.", "error")))
+        head.append(Paragraph(Phrase(f"This run: {', '.join(marks)}.", "error")))
     urgent = [Standing.NEW]
     if run.scope.cases:  # who names a case wants to see it, although its failure is known
         urgent += [Standing.KNOWN, Standing.ADVISORY]
-    blocks.append(describe_failures(results, urgent, most))
-    has_failures = run.tally.standings[Standing.NEW]
-    blocks += describe_errors(results, 1 if has_failures else most)
-    facts = [line for topic, line in _facts_by_topic(results) if topic not in _BACKGROUND_FACTS]
-    blocks.append(Facts([*_count_graders(run), *facts]))
+    failures, erred = Failures(results, urgent), _find_errors(results)
+    lines = [line for topic, line in _facts_by_topic(results) if topic not in _BACKGROUND_FACTS]
+    facts = Facts([*_count_graders(run), *lines])
+    for most in range(_FAILURES_IN_BRIEF, 0, -1):
+        errors = _describe_errors(results, erred, 1 if run.tally.standings[Standing.NEW] else most)
+        blocks = [*head, failures.describe(most), *errors, facts]
+        if not fits or fits(blocks):
+            break
     return blocks
+
+
+def _find_errors(results: Results) -> list[list[str]]:
+    """The ids of the cases with an error, by its cause."""
+    return group_errors(results.briefs([Standing.ERROR], "standing"))
 
 
 def advise_recording(results: Results) -> str:
     """How to record the responses that a run lacked. Empty if its errors have other causes."""
     run = results.run
-    groups = group_errors(results.briefs([Standing.ERROR], "standing"))
+    groups = _find_errors(results)
     firsts = filter(None, (results.get(ids[0]) for ids in groups[:_CAUSES_IN_BRIEF]))
     can_record = not (run.scope.departures or run.scope.in_memory or run.scope.snapshot)
     if not (can_record and any(NOT_STORED in find_first_reason(one) for one in firsts)):
@@ -140,9 +154,8 @@ def advise_recording(results: Results) -> str:
     )
 
 
-def describe_errors(results: Results, most: int) -> list[Block]:
+def _describe_errors(results: Results, groups: list[list[str]], most: int) -> list[Block]:
     """A case for each cause of an error: `most` of them in full, and further ones on a line."""
-    groups = group_errors(results.briefs([Standing.ERROR], "standing"))
     entries: list[CaseEntry] = []
     for first, *others in groups[: most + _CAUSES_IN_BRIEF]:
         result = results.get(first)
@@ -279,11 +292,11 @@ def _list_failures(
             continue
         title = plural(count, noun, plural_noun)
         if standing == Standing.ERROR:
-            yield from (Heading(title), *describe_errors(results, most))
+            yield from (Heading(title), *_describe_errors(results, _find_errors(results), most))
             if advice := advise_recording(results):
                 yield Paragraph(advice)
             continue
-        cases = describe_failures(results, [standing], most)
+        cases = Failures(results, [standing]).describe(most)
         if standing == Standing.NEW or not (fold_known or told):
             yield from (Heading(title), cases)
         else:

@@ -2,6 +2,9 @@
 
 import pytest
 
+from evalconf.core.result import Standing
+from evalconf.store.results import Results
+
 
 @pytest.fixture
 def screen(monkeypatch):
@@ -18,6 +21,20 @@ def crowded(evals):
     checks = {f"check_{n}": {"type": "contains", "value": "ok"} for n in range(20)}
     checks["strict"] = {"type": "contains", "value": "ok!"}
     return evals.setup([f"ok {'words ' * 30}{n}" for n in range(9)], checks=checks)
+
+
+def test_failures_are_read_once_however_many_are_left_out(evals, screen, monkeypatch):
+    read, standings = Results.read, []
+
+    def note(results, *wanted, **options):
+        standings.extend(wanted[:1])
+        return read(results, *wanted, **options)
+
+    evals.setup([f"no {n}" for n in range(9)], checks={"n": {"type": "equals", "value": "ok"}})
+    monkeypatch.setattr(Results, "read", note)
+    monkeypatch.setenv("LINES", "12")
+    assert "and 8 more" in evals.cli("run", code=1).text
+    assert standings.count([Standing.NEW]) == 1
 
 
 def test_the_example_fits_whole_with_its_verdict_first(example, screen):
