@@ -170,13 +170,14 @@ class _Builder:
             if not isinstance(key, ScalarNode):
                 raise self._error(key, "a key must be text; quote a value that starts with '{{'")
             self._refuse_no_break_space(key)
-            if key.value == "<<" and not key.style:
+            name = join_surrogates(key.value)
+            if name == "<<" and not key.style:
                 merged += value.value if isinstance(value, SequenceNode) else [value]
-            elif key.value in own:
-                raise self._error(key, f"the key '{key.value}' is given twice")
+            elif name in own:
+                raise self._error(key, f"the key '{name}' is given twice")
             else:
-                self.file.lines.setdefault((*keys, key.value), key.start_mark.line + 1)
-                own[key.value] = self._build(value, (*keys, key.value))
+                self.file.lines.setdefault((*keys, name), key.start_mark.line + 1)
+                own[name] = self._build(value, (*keys, name))
         for parent in merged:
             if not isinstance(parent, MappingNode):
                 raise self._error(parent, "'<<' can only merge a mapping")

@@ -143,6 +143,11 @@ def test_a_no_break_space_within_a_yaml_text_stays(workspace):
     assert next(read_records(path)).data == {"a": "45\xa0€", "b": "\xa0x\nNote:\xa0y\n"}
 
 
+def test_an_escaped_emoji_is_one_character_in_a_yaml_key_too(workspace):
+    path = workspace.write("c.yaml", r'{"\ud83d\ude00": "\ud83d\ude00", "half \udc00": 1}')
+    assert next(read_records(path)).data == {"😀": "😀", "half \ufffd": 1}
+
+
 CELLS = st.text('ab ,;\t"|\n0é', min_size=1).map(str.strip).filter(bool)
 reusing_files = settings(
     max_examples=200, suppress_health_check=[HealthCheck.function_scoped_fixture]

@@ -3,6 +3,7 @@
 import datetime
 import json
 import random
+from pathlib import Path
 
 import msgspec
 import pytest
@@ -260,13 +261,17 @@ def test_merged_baselines_can_be_read_and_make_up_no_known_failure(tmp_path):
     survives(read, 20)
 
 
-def test_documents():
-    kinds = {end[1:]: kind for end, kind in FORMATS.items() if kind not in ("text", "chunks")}
-    files = {n: data for n, data in samples.documents().items() if n.partition(".")[2] in kinds}
+@pytest.fixture(scope="module")
+def documents():
+    return {FORMATS[Path(name).suffix]: (name, data) for name, data in samples.documents().items()}
+
+
+@pytest.mark.parametrize("kind", sorted(set(FORMATS.values()) - {"text", "chunks"}))
+def test_documents(kind, documents):
+    name, data = documents[kind]
 
     def read(chance):
-        name = chance.choice(list(files))
-        kind, content = kinds[name.partition(".")[2]], mutated_file(chance, name, files[name])
+        content = mutated_file(chance, name, data)
         is_text = kind in ("markdown", "mdx", "rst", "ipynb")
         try:
             outline = worker.parse(
@@ -279,4 +284,4 @@ def test_documents():
             raise
         cut_into_chunks(name, outline.paragraphs, Chunking())
 
-    survives(read, 30, UnreadableError)
+    survives(read, 4, UnreadableError)
