@@ -28,15 +28,20 @@ seed_option = click.option(
     "--seed", type=int, default=0, show_default=True, help="The same seed gives the same draw."
 )
 
-_OPTIONS = {
-    "concurrency": click.option(
+
+def concurrency_option(description: str) -> Callable[[Command], Command]:
+    return click.option(
         "--concurrency",
         type=click.IntRange(1, 10_000),
         default=DEFAULT_CONCURRENCY,
         show_default=True,
         metavar="N",
-        help="The most calls in flight.",
-    ),
+        help=description,
+    )
+
+
+_OPTIONS = {
+    "concurrency": concurrency_option("The most calls in flight."),
     "no_cache": click.option("--no-cache", is_flag=True, help="Ignore the cache and recordings."),
     "offline": click.option(
         "--offline", is_flag=True, help="Make no call: a response not stored is an error."

@@ -1,9 +1,9 @@
 """A user and an agent on loopback. The agent calls one tool before each answer."""
 
-import socket
 from hashlib import sha256
 
 from aiohttp import web
+from loopback import serve
 
 
 async def answer(request: web.Request) -> web.Response:
@@ -19,8 +19,4 @@ async def answer(request: web.Request) -> web.Response:
     return web.json_response({"model": "m", "choices": [choice], "usage": usage})
 
 
-listener = socket.create_server(("127.0.0.1", 0))
-print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)
-app = web.Application()
-app.router.add_post("/v1/chat/completions", answer)
-web.run_app(app, sock=listener, print=None, access_log=None)
+serve({"chat/completions": answer})

@@ -1,10 +1,10 @@
 """embedder.py: all-MiniLM-L6-v2 behind an OpenAI endpoint on loopback. It prints its address."""
 
 import os
-import socket
 
 from aiohttp import web
 from huggingface_hub import hf_hub_download
+from loopback import serve
 from tokenizers import Tokenizer
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read on import
@@ -31,8 +31,4 @@ async def embed(request: web.Request) -> web.Response:
     return web.json_response({"object": "list", "model": MODEL, "data": data, "usage": usage})
 
 
-listener = socket.create_server(("127.0.0.1", 0))
-print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)
-app = web.Application()
-app.router.add_post("/v1/embeddings", embed)
-web.run_app(app, sock=listener, print=None, access_log=None)
+serve({"embeddings": embed})

@@ -1,11 +1,11 @@
 """server.py DELAY: a model on loopback. It prints its address, and names a wrong price at times."""
 
 import asyncio
-import socket
 import sys
 import zlib
 
 from aiohttp import web
+from loopback import serve
 
 
 async def answer(request: web.Request) -> str:
@@ -33,9 +33,4 @@ async def as_openai(request: web.Request) -> web.Response:
     return web.json_response({**head, "choices": [choice], "usage": usage})
 
 
-listener = socket.create_server(("127.0.0.1", 0))
-print(f"http://127.0.0.1:{listener.getsockname()[1]}/v1", flush=True)
-app = web.Application()
-app.router.add_post("/v1/chat/completions", as_openai)
-app.router.add_post("/v1/messages", as_anthropic)
-web.run_app(app, sock=listener, print=None, access_log=None)
+serve({"chat/completions": as_openai, "messages": as_anthropic})

@@ -6,25 +6,40 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
-from evalconf.core.blocks import Block, Headline, Paragraph
-from evalconf.core.errors import EvalconfError, Exit, InputError
+from evalconf.core.blocks import (
+    SIGNS,
+    Block,
+    Headline,
+    Listing,
+    Paragraph,
+    Tone,
+    split_phrases,
+)
+from evalconf.core.errors import EvalconfError, Exit, InputError, StateError
 from evalconf.core.files import read_text, write_atomically
 from evalconf.core.git import GIT_PREFIX, find_fork, resolve_commit
-from evalconf.core.run import DEFAULT_CONCURRENCY, CallOptions, Run, Selection
+from evalconf.core.run import CallOptions, Run, Selection
 from evalconf.core.secrets import secret_replacer
 from evalconf.project.loading import Project
 from evalconf.reports.comparison import describe_review, state_comparison
 from evalconf.reports.files import junit_report
-from evalconf.reports.markdown import JobReport, describe_error, render_markdown
+from evalconf.reports.markdown import COMMENT_BYTES, render_markdown
+from evalconf.reports.summary import describe_report
 from evalconf.runs.archive import Archive, name_in_words
+from evalconf.runs.baseline import load_baseline_run
 from evalconf.runs.batch import run_batch
+from evalconf.runs.compare.comparison import compare_runs
+from evalconf.runs.compare.findings import Comparison
 from evalconf.runs.export import export_lines
-from evalconf.runs.review import has_gate, list_changed_collections
+from evalconf.runs.history import SuiteHistory
+from evalconf.runs.review import has_gate, list_changed_collections, review_branch
+from evalconf.store.results import SharedResults
 
 from .. import console
 from ..ci import hosts
-from ..options import config_option, current_project
+from ..options import concurrency_option, config_option, current_project
 from .run import append_to_job_summary, print_runs
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -35,6 +50,103 @@ _NO_SECRETS = (
     "This pull request gets no secrets, so only recorded and cached calls work. "
     "To run it with keys, review it and push it to a branch of this repository."
 )
+
+_WORST_FIRST: tuple[Tone, ...] = ("fail", "error", "worse", "plain", "better", "pass")
+_LEFT_OUT = "The other reports do not fit here. The job's summary or log has them."
+
+
+class JobReport:
+    """What one job found, in parts that each start with a headline.
+
+    The report, which is also the job's comment, gives every verdict first and then the evidence.
+    """
+
+    def __init__(self, archive: Archive, base_name: str = "", base_commit: str = "") -> None:
+        """Without a base, as at night, runs are compared with the baselines as they are here."""
+        self._archive, self._name, self._commit = archive, base_name, base_commit
+        self.review = (
+            review_branch(archive.project, archive.store, base_commit) if base_commit else []
+        )
+        self.comparisons: list[Comparison] = []
+        self._parts: list[tuple[str, list[Block]]] = []
+
+    def add(self, subject: str, blocks: list[Block]) -> None:
+        self._parts.append((subject, blocks))
+
+    def add_run(self, run: Run) -> None:
+        comparison = self._compare(run)
+        results = SharedResults(self._archive.store, run)
+        blocks = describe_report(results, comparison)
+        if comparison:
+            self.comparisons.append(comparison)
+        elif self._commit:
+            lack = (
+                f"{self._name} has no baseline of these cases, so there is no comparison with it."
+            )
+            blocks.insert(2, Paragraph(lack))
+        self.add(f"{run.suite} on {run.target}", blocks)
+
+    def _compare(self, run: Run) -> Comparison | None:
+        project, store = self._archive.project, self._archive.store
+        # The review tells of a baseline that cannot be read, and of cases that were all replaced.
+        with suppress(InputError, StateError):
+            if self._commit:
+                history = SuiteHistory(project, store, run.suite, run.target)
+                baseline = history.read_baseline(self._commit)
+                before = load_baseline_run(store, baseline) if baseline else None
+            else:
+                before = self._archive.baseline_of(run)
+            if before:
+                comparison = compare_runs(store, before, run, common=True, project=project)
+                comparison.against = self._name
+                return comparison
+        return None
+
+    def render(self, *, whole: bool = False) -> str:
+        """Markdown that fits a comment, or with `whole`, all of its parts."""
+        if not self._parts:
+            same = Headline(f"The docs are those of {self._name}, and there is no suite to run.")
+            return render_markdown(self._open(same))
+        if len(self._parts) == 1:
+            [(_, [headline, *rest])] = self._parts
+            return render_markdown([*self._open(headline), *rest])
+        verdicts = [(subject, _headline_of(blocks)) for subject, blocks in self._parts]
+        worst = min((one for _, one in verdicts), key=lambda one: _WORST_FIRST.index(one.tone))
+        lines = (
+            Paragraph([f"{SIGNS.get(one.tone, '·')} {subject}: ", *split_phrases(one.text)])
+            for subject, one in verdicts
+        )
+        text = render_markdown([*self._open(worst), *lines])
+        ranked = sorted(
+            self._parts, key=lambda part: _WORST_FIRST.index(_headline_of(part[1]).tone)
+        )
+        left_out = ""
+        for _, blocks in ranked:
+            longer = f"{text}\n---\n\n{render_markdown(blocks)}"
+            if whole or len(longer.encode()) <= COMMENT_BYTES:
+                text = longer
+            else:
+                left_out = f"\n{_LEFT_OUT}\n"
+        return text + left_out
+
+    def _open(self, first: Block) -> list[Block]:
+        """A branch that asks less than its base is never green."""
+        headline = _headline_of([first])
+        if self.review and headline.tone in ("pass", "plain", "better"):
+            lead = f"This branch changes what is asked, compared with {self._name}. "
+            headline = replace(headline, text=[lead, *split_phrases(headline.text)], tone="error")
+        return [headline, *describe_review(self.review)]
+
+
+def _headline_of(blocks: list[Block]) -> Headline:
+    return next(block for block in blocks if isinstance(block, Headline))
+
+
+def _describe_error(what: str, error: EvalconfError) -> list[Block]:
+    """A part of the job that could not be done."""
+    headline = Headline(f"{what} could not be completed.", "error")
+    hint = [f"hint: {error.hint}"] if error.hint else []
+    return [headline, Listing([*str(error).splitlines(), *hint])]
 
 
 @click.group("ci")
@@ -59,14 +171,7 @@ def ci() -> None:
     default=None,
     help="Make every call live, and try new failures again. Default: in a scheduled job.",
 )
-@click.option(
-    "--concurrency",
-    type=click.IntRange(1, 10_000),
-    default=DEFAULT_CONCURRENCY,
-    show_default=True,
-    metavar="N",
-    help="The most calls of the tier in flight.",
-)
+@concurrency_option("The most calls of the tier in flight.")
 @click.option(
     "--budget", type=click.FloatRange(0), metavar="USD", help="Stop the tier before it spends more."
 )
@@ -112,7 +217,7 @@ def run(
             codes = {code, *(_gate_docs(project, report, name, commit) if gates_docs else ())}
             _write_runs(archive, runs, export, junit)
     except EvalconfError as error:
-        text = secret_replacer()(render_markdown(describe_error("The job", error)))
+        text = secret_replacer()(render_markdown(_describe_error("The job", error)))
         write_atomically(output, text)
         append_to_job_summary(text)
         raise
@@ -147,14 +252,14 @@ def _run_tier(
         ran = run_batch(archive.project, selection, options)
     except EvalconfError as error:
         console.error(error)
-        report.add(f"tier {selection.tier}", describe_error("The run", error))
+        report.add(f"tier {selection.tier}", _describe_error("The run", error))
         return error.exit_code, []
     print_runs(archive, ran)
     for warning in dict.fromkeys(ran.warnings):
         console.warn(warning)
     if stop := ran.stopped_by:
         console.error(stop)
-        report.add(f"tier {selection.tier}", describe_error("The run", stop))
+        report.add(f"tier {selection.tier}", _describe_error("The run", stop))
     for one in ran.runs:
         report.add_run(archive.audited(one))
     return ran.exit_code, ran.runs
@@ -176,7 +281,7 @@ def _gate_docs(project: Project, report: JobReport, base: str, commit: str) -> I
             try:
                 promotion = gate.promote(project, name, None, options)
             except EvalconfError as error:
-                blocks = describe_error(f"The gate of {name}", error)
+                blocks = _describe_error(f"The gate of {name}", error)
                 yield error.exit_code
             else:
                 blocks = gate.describe_promotion(promotion, most=_MOST_LISTED)

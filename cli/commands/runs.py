@@ -15,9 +15,9 @@ from evalconf.reports.json import run_json
 from evalconf.reports.run import list_marks
 from evalconf.reports.summary import summarise_run
 from evalconf.runs.archive import Archive
+from evalconf.runs.baseline import set_baseline
 from evalconf.runs.clusters import rate_of
 from evalconf.runs.export import (
-    accept_as_baseline,
     export_runs,
     import_runs,
     merge_runs,
@@ -212,7 +212,7 @@ def baseline() -> None:
 @run_picker
 @json_option
 @config_option
-def set_baseline(name: str, suite: str | None, target: str | None, as_json: bool) -> None:
+def set_(name: str, suite: str | None, target: str | None, as_json: bool) -> None:
     """Write a run's outcomes to the baseline file of its suite and target.
 
     A filtered, unlocked or incomplete run is refused, with exit 3.
@@ -223,7 +223,8 @@ def set_baseline(name: str, suite: str | None, target: str | None, as_json: bool
     """
     project = current_project()
     with Archive(project, suite, target) as archive:
-        run, path = accept_as_baseline(archive, name)
+        run = archive.find(name)
+        path = set_baseline(project, archive.results(run))
     failing = run.tally.counts["fail"]
     if as_json:
         console.print_json({"run": run.id, "path": project.relative(path), "failing": failing})

@@ -1,12 +1,10 @@
 """From docs to a suite: drafting cases, reviewing them, and seeing which passages they reach."""
 
-from evalconf.cases.coverage import Coverage, describe_coverage, measure_coverage
+from evalconf.cases.coverage import describe_coverage, measure_coverage
 from evalconf.cases.drafting import (
     Decision,
     DraftedCase,
     DraftedCases,
-    Drafting,
-    DraftingEstimate,
     describe_drafting,
     describe_estimate,
     draft_cases,
@@ -15,12 +13,9 @@ from evalconf.cases.drafting import (
 )
 
 __all__ = [
-    "Coverage",
     "Decision",
     "DraftedCase",
     "DraftedCases",
-    "Drafting",
-    "DraftingEstimate",
     "describe_coverage",
     "describe_drafting",
     "describe_estimate",

@@ -1,14 +1,18 @@
 """A case: what a target is given, what is expected of it, and what was planted in it."""
 
 import re
+from base64 import b64encode
 from collections.abc import Iterator, Mapping
 from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct, ValidationError, convert
 
-from evalconf.core.errors import UndecidedError
+from evalconf.core import limits
+from evalconf.core.errors import InputError, UndecidedError
 from evalconf.core.fields import as_text, texts_in
+from evalconf.core.files import guard_read, is_lfs_pointer, shown_path
 from evalconf.core.matching import locate_in_forms
 from evalconf.core.steps import TEXT_KEYS
 from evalconf.core.text import Span, excerpt
@@ -32,6 +36,13 @@ NOT_OBEYED = "not_obeyed"  # the check's type, and its name in evals.yaml
 
 PICTURE = re.compile(r"data:(image/[\w.+-]+);base64,([A-Za-z0-9+/]+=*)")
 OTHER_BYTES = "data:application/x-evalconf-binary;base64,"  # no prompt can send these
+
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+# Providers refuse a picture whose content is not of its stated type, and names often lie.
+_PICTURE_STARTS = re.compile(
+    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)", re.DOTALL
+)
+_MOST_PICTURE_BYTES = 20 * limits.MIB
 
 
 class Place(Struct, frozen=True):
@@ -194,3 +205,23 @@ def _list_texts(value: Any, name: str) -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for item in value:
             yield from _list_texts(item, name)
+
+
+def read_picture(path: Path) -> str:
+    """Read a picture's file as a data URI."""
+    with guard_read(path, _MOST_PICTURE_BYTES):
+        content = path.read_bytes()
+    if not is_picture(content):
+        hint = "run `git lfs pull`" if is_lfs_pointer(content) else ""
+        raise InputError(f"{shown_path(path)} is not a PNG, JPEG, GIF or WebP picture", hint=hint)
+    return data_uri(content)
+
+
+def is_picture(content: bytes) -> bool:
+    return _PICTURE_STARTS.match(content) is not None
+
+
+def data_uri(content: bytes) -> str:
+    start = _PICTURE_STARTS.match(content)
+    head = f"data:image/{start.lastgroup};base64," if start else OTHER_BYTES
+    return head + b64encode(content).decode()

@@ -1,4 +1,4 @@
-"""Reading and writing text files, also where git left a conflict, with errors that name them."""
+"""Reading and writing text files, with errors that name them."""
 
 import codecs
 import errno
@@ -11,12 +11,10 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
-from itertools import takewhile
 from pathlib import Path
 from typing import TextIO
 
 from evalconf.core import limits
-from evalconf.core.environment import run_git
 from evalconf.core.errors import IncompleteError, InputError, StateError
 
 _LFS_POINTER_BYTES = range(100, 1024)
@@ -32,11 +30,9 @@ BY_HAND = "keep what you want there and delete the markers, then run `evalconf l
 _MERGEABLE = ("*.lock", "*.y*ml", "*.jsonl", "*.[ct]sv", "baseline.*.json", "modes.json")
 
 _START = re.compile(r"^<{7} .*$", re.MULTILINE)
-_CONFLICT = re.compile(
-    r"^<{7} [^\n]*\n(?P<ours>.*?)(?:^\|{7}[^\n]*\n(?P<base>.*?))?"
-    r"^={7}\r?\n(?P<theirs>.*?)^>{7} [^\n]*(?:\n|\Z)",
-    re.MULTILINE | re.DOTALL,
-)
+
+_SURE_ENOUGH = 0.51  # better than a coin toss, since a lone £ is also Ł in Central Europe
+_BROWSERS_DEFAULT = "whatwg-windows-1252"
 
 
 def is_lfs_pointer(content: bytes) -> bool:
@@ -295,46 +291,9 @@ def refuse_conflicts(text: str, path: Path, first_line: int = 1) -> None:
         raise ConflictError(path, first_line + line - 1)
 
 
-def resolve_conflicts(text: str, choose: Callable[[str, str], str | None]) -> str:
-    """Replace each conflict with what `choose` makes of its two sides. None leaves it."""
+def decode_text(data: bytes) -> str:
+    """Decode as browsers do: by a byte-order mark, a page's declaration, or the bytes' looks."""
+    from turbohtml.detect import Detection, detect  # which converted formats need not load
 
-    def replacement(conflict: re.Match[str]) -> str:
-        chosen = choose(conflict["ours"], conflict["theirs"])
-        return conflict[0] if chosen is None else chosen
-
-    return _CONFLICT.sub(replacement, text)
-
-
-def conflict_sides(text: str) -> tuple[str, str]:
-    """The whole text with our side of each conflict, and with theirs."""
-    with_ours = resolve_conflicts(text, lambda ours, _: ours)
-    with_theirs = resolve_conflicts(text, lambda _, theirs: theirs)
-    return with_ours, with_theirs
-
-
-def find_common_start(earlier: str, ours: str, theirs: str) -> str:
-    """What both sides have up to the earlier file's last line. Nothing if they differ before it."""
-    from difflib import SequenceMatcher
-
-    pairs = zip(ours.split("\n"), theirs.split("\n"), strict=False)
-    shared = [line for line, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
-    old = earlier.rstrip().split("\n") if earlier.strip() else []
-    for start, at, size in SequenceMatcher(None, old, shared).get_matching_blocks():
-        if size and start + size == len(old):
-            return "\n".join(shared[: at + size]) + "\n"
-    return ""
-
-
-def merge_ancestor(path: Path, text: str) -> str | None:
-    """The file before the two branches parted, if git or the markers still tell."""
-    folder, name = path.parent, f"./{path.name}"
-    if staged := run_git(folder, "show", f":1:{name}"):
-        return staged
-    # The markers may have been added, or even committed.
-    parents = run_git(folder, "rev-parse", "HEAD", "MERGE_HEAD")
-    parents = parents or run_git(folder, "log", "-1", "--merges", "--format=%P", "--", name)
-    if parents and (commit := run_git(folder, "merge-base", *parents.split())):
-        return run_git(folder, "show", f"{commit}:{name}") or None
-    if all(conflict["base"] is not None for conflict in _CONFLICT.finditer(text)):
-        return _CONFLICT.sub(lambda conflict: conflict["base"], text)
-    return None
+    codec = detect(data, Detection(threshold=_SURE_ENOUGH)).codec or _BROWSERS_DEFAULT
+    return data.decode(codec, "replace").removeprefix("\ufeff")

@@ -3,7 +3,6 @@
 import ast
 import re
 import warnings
-from base64 import b64encode
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +11,10 @@ import orjson
 from msgspec import Struct
 
 from evalconf.core import limits
-from evalconf.core.case import OTHER_BYTES
+from evalconf.core.case import data_uri, is_picture
 from evalconf.core.errors import InputError, missing_extra, suggest
 from evalconf.core.fields import assign, lookup
-from evalconf.core.files import guard_read, is_lfs_pointer, read_lines, read_text, shown_path
+from evalconf.core.files import guard_read, read_lines, read_text, shown_path
 from evalconf.core.json_files import compose_accents, load_exactly, parse_json
 from evalconf.core.text import loose_form
 
@@ -38,13 +37,6 @@ _OPENS_A_LIST = re.compile(r"\s*:\s*(?=\[)")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]')
 
 _BATCH_ROWS = 256
-
-PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
-# Providers refuse a picture whose content is not of its stated type, and names often lie.
-_STARTS = re.compile(
-    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)", re.DOTALL
-)
-_MOST_BYTES = 20 * limits.MIB
 
 
 class TooDeepError(Exception):
@@ -430,23 +422,3 @@ def _read_rows(file: Any, path: Path) -> Iterator[tuple[int, Any]]:
                     f"{limits.STREAMED_FILE_BYTES // limits.MIB:,} MiB in all"
                 )
             yield number, parse_json(text, path, number)
-
-
-def read_picture(path: Path) -> str:
-    """Read a picture's file as a data URI."""
-    with guard_read(path, _MOST_BYTES):
-        content = path.read_bytes()
-    if not is_picture(content):
-        hint = "run `git lfs pull`" if is_lfs_pointer(content) else ""
-        raise InputError(f"{shown_path(path)} is not a PNG, JPEG, GIF or WebP picture", hint=hint)
-    return data_uri(content)
-
-
-def is_picture(content: bytes) -> bool:
-    return _STARTS.match(content) is not None
-
-
-def data_uri(content: bytes) -> str:
-    start = _STARTS.match(content)
-    head = f"data:image/{start.lastgroup};base64," if start else OTHER_BYTES
-    return head + b64encode(content).decode()

@@ -6,6 +6,7 @@ system's own format is ISO 8601. openpyxl is imported only for a workbook.
 """
 
 import csv
+import io
 import re
 import unicodedata
 import warnings
@@ -33,7 +34,7 @@ from evalconf.core.files import (
     refuse_conflicts,
     shown_path,
 )
-from evalconf.core.text import excerpt, some_of
+from evalconf.core.text import excerpt, printable, some_of
 
 HEADER_WITHIN_ROWS = 30
 
@@ -78,6 +79,8 @@ _SHOWN_AS_ISO = re.compile(
 )
 _MONTHS = "January February March April May June July August September October November December"
 _DAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 class TableRow(NamedTuple):
@@ -608,3 +611,25 @@ def _format_moment(moment: datetime, tokens: list[str]) -> str:
                 number = moment.minute if kind == "m" and minutes else numbers[kind]
                 parts.append(str(number).zfill(width))
     return "".join(parts).strip()
+
+
+def csv_line(cells: Iterable[object]) -> str:
+    """One line of CSV, in which no spreadsheet takes a text for a formula."""
+    line = io.StringIO()
+    # All are quoted, for a spreadsheet that takes `;` as the separator.
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_guarded_cell, cells))
+    return line.getvalue()
+
+
+def _guarded_cell(cell: object) -> str:
+    text = "" if cell is None else printable(str(cell))
+    return f"'{text}" if _may_be_formula(text) and not isinstance(cell, float) else text
+
+
+def unguarded_cell(text: str) -> str:
+    """A cell without the apostrophe that keeps it from being a formula."""
+    return text[1:] if text.startswith("'") and _may_be_formula(text[1:]) else text
+
+
+def _may_be_formula(text: str) -> bool:
+    return text.lstrip().startswith(_FORMULA_STARTS) or text.startswith("\t")

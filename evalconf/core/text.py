@@ -1,7 +1,5 @@
 """Small operations on users' text."""
 
-import csv
-import io
 import math
 import re
 import reprlib
@@ -33,7 +31,6 @@ _HARD_TO_SEE = f"[{INVISIBLE}\0\u00a0\u2000-\u200a\u2010\u2011\u2028\u2029\u202f
 
 Span = tuple[int, int]
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 _MARKS = {
     "<think>": "</think>",
@@ -62,28 +59,6 @@ def quoted(text: str, width: int = 80) -> str:
 def printable(text: str) -> str:
     """Text that cannot steer a terminal."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
-
-
-def csv_line(cells: Iterable[object]) -> str:
-    """One line of CSV, in which no spreadsheet takes a text for a formula."""
-    line = io.StringIO()
-    # All are quoted, for a spreadsheet that takes `;` as the separator.
-    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(_guarded_cell, cells))
-    return line.getvalue()
-
-
-def _guarded_cell(cell: object) -> str:
-    text = "" if cell is None else printable(str(cell))
-    return f"'{text}" if _may_be_formula(text) and not isinstance(cell, float) else text
-
-
-def unguarded_cell(text: str) -> str:
-    """A cell without the apostrophe that keeps it from being a formula."""
-    return text[1:] if text.startswith("'") and _may_be_formula(text[1:]) else text
-
-
-def _may_be_formula(text: str) -> bool:
-    return text.lstrip().startswith(_FORMULA_STARTS) or text.startswith("\t")
 
 
 def storable(text: str) -> str:

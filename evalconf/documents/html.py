@@ -9,6 +9,7 @@ from itertools import repeat
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from evalconf.core.files import decode_text
 from evalconf.documents.outline import Outline, Table, format_numeral
 
 _TITLES = re.compile(
@@ -83,9 +84,6 @@ _LIST_STYLE = re.compile(r"(lower|upper)-?(alpha|latin|roman)")
 
 _WIDEST_SPAN = 100
 _GROUPS = ("thead", "tbody", "tfoot")
-
-_SURE_ENOUGH = 0.51  # better than a coin toss, since a lone £ is also Ł in Central Europe
-_BROWSERS_DEFAULT = "whatwg-windows-1252"
 
 
 def parse(data: bytes, outline: Outline) -> None:
@@ -681,11 +679,3 @@ def _build_grid(
                 row.update(dict.fromkeys(range(column, column + across), text))
             column += across
     return [[row.get(at, "") for at in range(max(row, default=-1) + 1)] for row in grid]
-
-
-def decode_text(data: bytes) -> str:
-    """Decode as browsers do: by a byte-order mark, a page's declaration, or the bytes' looks."""
-    from turbohtml.detect import Detection, detect  # which converted formats need not load
-
-    codec = detect(data, Detection(threshold=_SURE_ENOUGH)).codec or _BROWSERS_DEFAULT
-    return data.decode(codec, "replace").removeprefix("\ufeff")

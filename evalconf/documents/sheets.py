@@ -14,8 +14,8 @@ from zipfile import ZipFile
 from openpyxl import load_workbook
 from openpyxl.cell.rich_text import CellRichText
 
+from evalconf.core.files import decode_text
 from evalconf.core.tables import format_as_shown
-from evalconf.documents.html import decode_text
 from evalconf.documents.office import open_package, read_drawing_text
 from evalconf.documents.outline import Outline, Table, UnreadableError, has_figures
 

@@ -14,12 +14,9 @@ from evalconf.gate.promotion import PromoteOptions, promote
 from evalconf.gate.report import (
     BEFORE,
     NOW,
-    Answers,
-    BrokenCase,
     Ending,
     GateReport,
     Promotion,
-    QuestionHits,
     Sanity,
     SearchComparison,
     Stage,
@@ -38,7 +35,6 @@ from evalconf.gate.report import (
 )
 from evalconf.gate.snapshots import (
     CreatedSnapshot,
-    SnapshotDiff,
     create_snapshot,
     diff_snapshots,
     drop_snapshot,
@@ -49,8 +45,6 @@ from evalconf.gate.snapshots import (
 __all__ = [
     "BEFORE",
     "NOW",
-    "Answers",
-    "BrokenCase",
     "Candidate",
     "CreatedSnapshot",
     "Ending",
@@ -58,11 +52,9 @@ __all__ = [
     "Overview",
     "PromoteOptions",
     "Promotion",
-    "QuestionHits",
     "Sanity",
     "SearchComparison",
     "SearchResult",
-    "SnapshotDiff",
     "Stage",
     "StageName",
     "StateChange",

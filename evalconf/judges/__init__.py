@@ -19,6 +19,7 @@ from evalconf.judges.findings import (
 from evalconf.judges.labelling import (
     Workload,
     WrittenLabel,
+    confirm_rewording,
     load_workload,
     overrule,
     refresh_workload,
@@ -27,17 +28,11 @@ from evalconf.judges.labelling import (
     stamp_labels,
     undo_label,
 )
-from evalconf.judges.measurement import (
-    Split,
-    confirm_rewording,
-    measure_judge,
-    pick_examples,
-    shown_to_judge,
-    split_drafts,
-)
+from evalconf.judges.measurement import measure_judge, shown_to_judge
 from evalconf.judges.new import create_judge, usual_prompt
-from evalconf.judges.piles import PileShares
+from evalconf.judges.piles import Split, pick_examples, split_drafts
 from evalconf.judges.sheets import ExportedSheet, ImportedLabels, export_sheet, import_sheet
+from evalconf.project.labels import PileShares
 
 __all__ = [
     "DrawnDrafts",

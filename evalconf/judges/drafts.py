@@ -10,13 +10,13 @@ from evalconf.core.errors import InputError, StateError
 from evalconf.core.json_files import write_json
 from evalconf.core.result import Result, combine_outcomes
 from evalconf.core.run import Run
-from evalconf.judges.piles import PileShares
 from evalconf.project import audits
 from evalconf.project.audits import AuditSample, audit_path, draw_from_results
 from evalconf.project.labels import (
     DRAWN,
     Draft,
     DraftLine,
+    PileShares,
     add_drafts,
     draft_of,
     make_draft_of_output,

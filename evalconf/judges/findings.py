@@ -14,7 +14,6 @@ from evalconf.core.result import Grade
 from evalconf.core.run import Measured, Trusted
 from evalconf.core.tally import NO_VALUE, slice_of
 from evalconf.core.text import plural
-from evalconf.judges.piles import PileShares
 from evalconf.project.calibration import (
     RATES,
     Confusion,
@@ -23,7 +22,7 @@ from evalconf.project.calibration import (
     list_trust_obstacles,
     read_calibration,
 )
-from evalconf.project.labels import VERDICTS, Draft, disputed_drafts, read_drafts
+from evalconf.project.labels import VERDICTS, Draft, PileShares, disputed_drafts, read_drafts
 from evalconf.project.loading import Project
 from evalconf.project.pins import Move, find_moves, pin_judge
 from evalconf.project.settings import TrustPolicy

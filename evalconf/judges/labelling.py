@@ -1,5 +1,6 @@
 """Labelling: who gets which draft, what they have left, and their labels, which are only added."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,7 +17,9 @@ from evalconf.core.run import Run
 from evalconf.core.text import loose_form, storable
 from evalconf.judges.findings import LabelsNeeded, count_labels_needed
 from evalconf.project.audits import audit_paths, audited_drafts
-from evalconf.project.calibration import calibration_path
+from evalconf.project.calibration import (
+    calibration_path,
+)
 from evalconf.project.labels import (
     LABEL_FIELDS,
     VERSION,
@@ -28,6 +31,8 @@ from evalconf.project.labels import (
     draft_of,
     given_path,
     id_of,
+    outdated_drafts,
+    questions_of,
     read_drafts,
     shared_random,
     with_labels,
@@ -309,3 +314,17 @@ def order_for_labelling(
 
 def _is_overlap(draft: Draft) -> bool:
     return shared_random("overlap", draft.id) < OVERLAP
+
+
+def confirm_rewording(project: Project, judge: str) -> dict[str, int]:
+    """Note that the older wordings of the question mean the same as today's.
+
+    Gives each such wording, with the number of drafts whose labels count again.
+    """
+    old = outdated_drafts(read_drafts(project, judge))
+    wordings = Counter(
+        question for draft in old for question in {one.question for one in draft.verdicts.heard}
+    )
+    if wordings:
+        questions_of(project, judge).confirm(sorted(wordings), user_name(project.root))
+    return dict(wordings)

@@ -1,28 +1,44 @@
-"""Dealing labelled drafts into piles, a whole source at a time, and identical drafts together."""
+"""A judge's piles: splitting its labelled drafts, picking examples, and finding leaks.
+
+Drafts are dealt a whole source at a time, and identical ones together.
+"""
 
 import random
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, zip_longest
+from typing import Any
 
+from msgspec import Struct
+
+from evalconf.core.errors import InputError
 from evalconf.core.fields import as_text, lookup
+from evalconf.core.files import read_text
 from evalconf.core.tally import slice_of
-from evalconf.core.text import loose_form
-from evalconf.project.labels import PILES, Draft
+from evalconf.core.text import loose_form, plural, some_of
+from evalconf.judges.labelling import set_piles
+from evalconf.project.calibration import (
+    read_calibration,
+)
+from evalconf.project.labels import (
+    PILES,
+    Draft,
+    PileShares,
+    disputed_drafts,
+    outdated_drafts,
+    read_drafts,
+    require_labelled,
+)
+from evalconf.project.loading import Project
+from evalconf.project.overlap import EvalCases
 from evalconf.project.settings import JudgeSettings
+from evalconf.stats.rates import Rate
 
 StratumKey = tuple[str, bool]  # the slice, and whether the label is `fail`
 _NAMES = ("draft_id", "id", "source")
 _TRIES_A_SOURCE = 60
 TOO_SHORT_TO_TELL = 12  # characters: "Yes, it is." may answer any question, and stand in any prompt
-
-
-@dataclass(frozen=True)
-class PileShares:
-    """The shares of all labelled drafts that build and dev get. The sealed pile takes the rest."""
-
-    build: float = 0.15
-    dev: float = 0.35
 
 
 def divided_sources(drafts: Iterable[Draft]) -> list[str]:
@@ -151,3 +167,153 @@ def _search(
             for source, pile in moves:
                 table.move(free[source], pile, dealt[source])
     return dealt
+
+
+def load_pile(project: Project, judge: str, drafts: list[Draft], pile: str) -> list[Draft]:
+    """The labelled drafts of one pile. It is an error if there is none."""
+    labelled = require_labelled(project, judge, drafts)
+    if found := [draft for draft in labelled if draft.pile == pile]:
+        return found
+    others = sorted({draft.pile for draft in labelled} - {""})
+    hint = f"run `evalconf judge split {judge}`"
+    if all(draft.pile for draft in labelled):
+        hint = f"label more drafts and {hint}; the piles there are: {', '.join(others)}"
+    raise InputError(f"'{judge}' has no draft in the {pile} pile", hint=hint, code="EMPTY_PILE")
+
+
+def warn_of_leaks(project: Project, judge: str, drafts: list[Draft]) -> Iterator[str]:
+    """Say what could make a measurement look better or surer than it is."""
+    if old := outdated_drafts(drafts):
+        yield (
+            f"{plural(len(old), 'label')} answered an older wording of the question: "
+            f"{some_of([draft.id for draft in old])}; `evalconf tui --judge {judge}` asks again, "
+            f"and `evalconf judge reworded {judge}` keeps them if it still means the same"
+        )
+    if open_ := disputed_drafts(drafts):
+        yield (
+            f"people disagree on {plural(len(open_), 'draft')}: {some_of([d.id for d in open_])}; "
+            f"the first label counts until `evalconf tui --judge {judge} --page disputes` "
+            "settles it"
+        )
+    if sources := divided_sources(drafts):
+        yield f"drafts of one source are in several piles: {some_of(sources)}"
+    if leaked := find_drafts_in_prompt(project, judge, drafts, "dev"):
+        names = some_of([draft.id for draft in leaked])
+        yield f"the prompt holds drafts of the dev pile, which its figures leave out: {names}"
+    # Every draft from a run is an eval case, which does no harm until it stands in the prompt.
+    used = {draft.id for draft in find_drafts_in_prompt(project, judge, drafts, "build")}
+    if build := [d for d in drafts if d.pile == "build" and (d.id in used or not d.drawn.run)]:
+        yield from _warn_of_examples_among_cases(project, build)
+
+
+def _warn_of_examples_among_cases(project: Project, build: list[Draft]) -> Iterator[str]:
+    try:
+        cases = EvalCases(project)
+    except InputError as error:
+        yield f"the build pile could not be held against the eval cases: {error.cause}"
+        return
+    found = {
+        draft.id: cases.find(draft.id, draft.fields | {"draft": draft.text, "source": draft.source})
+        or (draft.drawn.run and draft.source)
+        for draft in build
+    }
+    if among := {draft_id: case for draft_id, case in found.items() if case}:
+        (first, case), *others = among.items()
+        names = some_of([one for one, _ in others])
+        also = f", and {len(others):,} more are eval cases: {names}" if others else ""
+        yield (
+            f"the build example {first} is also the eval case {case}{also}; "
+            "an example in the prompt tells the judge its verdict on that case"
+        )
+
+
+def find_drafts_in_prompt(
+    project: Project, judge: str, drafts: list[Draft], pile: str
+) -> list[Draft]:
+    name = project.config.judges[judge].prompt
+    # An example may have been pasted as a JSON string.
+    text = read_text(project.root / name) if name else ""
+    unescaped = text.replace("\\n", " ").replace("\\", "")
+    prompt = loose_form(f"{text} {unescaped}")
+    texts = ((draft, loose_form(draft.text)) for draft in drafts if draft.pile == pile)
+    return [
+        draft
+        for draft, text in texts
+        if len(text) >= TOO_SHORT_TO_TELL
+        and text in prompt
+        and re.search(rf"(?<![a-z0-9]){re.escape(text)}(?![a-z0-9])", prompt)
+    ]
+
+
+class Split(Struct, frozen=True):
+    """A judge's drafts after a split, and how many of them it moved."""
+
+    drafts: list[Draft]
+    assigned: int
+    retired: int
+    warnings: list[str]
+
+    def counts(self, pile: str) -> dict[str, int]:
+        own = [draft for draft in self.drafts if draft.pile == pile]
+        failing, sources = sum(d.fails for d in own), len({d.source for d in own})
+        return {"pass": len(own) - failing, "fail": failing, "sources": sources}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "piles": {pile: self.counts(pile) for pile in PILES},
+            "assigned": self.assigned,
+            "retired": self.retired,
+            "unlabelled": sum(draft.label is None for draft in self.drafts),
+            "warnings": self.warnings,
+        }
+
+
+def split_drafts(
+    project: Project, judge: str, shares: PileShares, seed: int, *, retire: bool = False
+) -> Split:
+    """Give each labelled draft a pile.
+
+    `retire` first moves the sealed drafts that were revealed, or share a source, to dev.
+    """
+    if shares.build + shares.dev >= 1:
+        raise InputError(
+            "--build and --dev together leave nothing for the sealed pile",
+            hint="lower one of the two",
+        )
+    drafts = read_drafts(project, judge)
+    revealed = read_calibration(project, judge).revealed if retire else set()
+    spent = {d.source for d in drafts if d.pile == "sealed" and d.key in revealed}
+    spent |= {draft.source for draft in exposed_drafts(drafts) if retire}
+    if retired := {d.id: "dev" for d in drafts if d.pile == "sealed" and d.source in spent}:
+        set_piles(project, judge, retired)
+        drafts = read_drafts(project, judge)
+    labelled = require_labelled(project, judge, drafts)
+    if piles := deal_piles(labelled, project.config.judges[judge], shares, seed):
+        set_piles(project, judge, piles)
+        drafts = read_drafts(project, judge)
+    done = Split(drafts, len(piles), len(retired), list(warn_of_leaks(project, judge, drafts)))
+    trust, sealed = project.config.judges[judge].trust, done.counts("sealed")
+    for verdict, least in (("fail", trust.min_tpr), ("pass", trust.min_tnr)):
+        if Rate(sealed[verdict], sealed[verdict]).interval[0] < least:
+            done.warnings.append(
+                f"with {plural(sealed[verdict], f'sealed {verdict}ing draft')}, even a flawless "
+                f"judge cannot be shown to reach {least:.0%}; label more"
+            )
+    return done
+
+
+def pick_examples(project: Project, judge: str, limit: int | None) -> tuple[list[Draft], list[str]]:
+    """Pick drafts for the prompt, with warnings about them.
+
+    Failing and passing drafts come in turn, those with a reason first.
+    """
+    drafts = read_drafts(project, judge)
+    build = [d for d in load_pile(project, judge, drafts, "build") if not d.verdicts.disputed]
+    # A pile that was set by hand may hold a sealed draft's twin.
+    settings = project.config.judges[judge]
+    sealed = {twin_key(draft, settings) for draft in drafts if draft.pile == "sealed"}
+    build = [draft for draft in build if twin_key(draft, settings) not in sealed]
+    build.sort(key=lambda draft: not (draft.label and draft.label.reason))
+    failing, passing = ([d for d in build if d.fails == fails] for fails in (True, False))
+    mixed = [draft for draft in chain.from_iterable(zip_longest(failing, passing)) if draft]
+    return mixed[:limit], list(warn_of_leaks(project, judge, drafts))

@@ -23,7 +23,8 @@ from evalconf.core.files import (
 )
 from evalconf.core.hashing import digest
 from evalconf.core.records import Record, read_records
-from evalconf.core.text import csv_line, excerpt, loose_form, plural, printable, unguarded_cell
+from evalconf.core.tables import csv_line, unguarded_cell
+from evalconf.core.text import excerpt, loose_form, plural, printable
 from evalconf.judges.labelling import GivenLabel, load_workload, set_labels
 from evalconf.judges.measurement import shown_to_judge
 from evalconf.project.labels import Draft, no_drafts_error, questions_of, read_drafts

@@ -17,20 +17,18 @@ from typing import Any
 import orjson
 
 from evalconf.core import limits
-from evalconf.core.case import RESERVED, Case, Place
+from evalconf.core.case import PICTURE_SUFFIXES, RESERVED, Case, Place, read_picture
 from evalconf.core.errors import InputError, notify, suggest
 from evalconf.core.fields import as_list, as_text, assign, first_field, lookup
 from evalconf.core.files import is_inside, read_text, shown_path
 from evalconf.core.hashing import canonical_json, name_digest
 from evalconf.core.json_files import read_json
 from evalconf.core.records import (
-    PICTURE_SUFFIXES,
     SUFFIXES,
     TABLE_SUFFIXES,
     Record,
     column_name,
     looks_like_a_literal,
-    read_picture,
     read_records,
 )
 from evalconf.core.text import excerpt, plural

@@ -2,8 +2,10 @@
 
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,6 @@ from evalconf.core.files import (
     check_version,
     conflict_line,
     read_lines,
-    resolve_conflicts,
     rewrite_text,
     shown_path,
 )
@@ -53,6 +54,12 @@ LOGS = (
 )
 
 _TAG = re.compile(r"""(?<![\w-])(["']?tag["']?\s*:\s*["']?)([\w.+-]+)""")
+
+_CONFLICT = re.compile(
+    r"^<{7} [^\n]*\n(?P<ours>.*?)(?:^\|{7}[^\n]*\n(?P<base>.*?))?"
+    r"^={7}\r?\n(?P<theirs>.*?)^>{7} [^\n]*(?:\n|\Z)",
+    re.MULTILINE | re.DOTALL,
+)
 
 
 class LockReport(NamedTuple):
@@ -166,7 +173,7 @@ def _sides(text: str, path: Path) -> list[str]:
     hint = (
         f"some markers are missing: bring them back with `git checkout --merge {shown_path(path)}`"
     )
-    return [_settled(side, path, hint) for side in files.conflict_sides(text)]
+    return [_settled(side, path, hint) for side in _split_conflicts(text)]
 
 
 def _merge_tags(path: Path) -> None:
@@ -184,9 +191,9 @@ def _merge_case_files(project: Project) -> Iterator[Path]:
         with suppress(ConflictError):
             deque(read_records(path), 0)
             continue  # the markers are a cell's own text
-        ours, theirs = files.conflict_sides(text)
-        earlier = (files.merge_ancestor(path, text) or "").removeprefix("\ufeff")
-        base = files.find_common_start(earlier, ours, theirs)
+        ours, theirs = _split_conflicts(text)
+        earlier = (_read_ancestor(path, text) or "").removeprefix("\ufeff")
+        base = _find_common_start(earlier, ours, theirs)
         added = [side.removeprefix(base).lstrip("\n") for side in (ours, theirs)]
         # In YAML, an added line may also belong to the last case.
         whole = path.suffix.lower() not in (".yaml", ".yml") or all(
@@ -203,13 +210,13 @@ def _merge_logs(project: Project) -> Iterator[Path]:
         paths += [writable_path(project, judge, kind) for kind in ("drafts", "labels")]
     for path in dict.fromkeys(paths):
         if text := _conflicted(path):
-            rewrite_text(path, _settled(files.resolve_conflicts(text, str.__add__), path))
+            rewrite_text(path, _settled(_resolve_conflicts(text, str.__add__), path))
             yield path
 
 
 def _merge_modes(project: Project) -> Iterator[Path]:
     if text := _conflicted(path := failure_modes.modes_path(project)):
-        sides = [files.merge_ancestor(path, text) or "{}", *_sides(text, path)]
+        sides = [_read_ancestor(path, text) or "{}", *_sides(text, path)]
         base, ours, theirs = (
             failure_modes.parse_modes(parse_json(side, path), path) for side in sides
         )
@@ -218,7 +225,7 @@ def _merge_modes(project: Project) -> Iterator[Path]:
 
 
 def _merge_baseline(project: Project, path: Path, text: str) -> None:
-    suite, earlier = path.parent.name, files.merge_ancestor(path, text)
+    suite, earlier = path.parent.name, _read_ancestor(path, text)
     dataset = Dataset(project, suite) if suite in project.config.suites else None
     try:
         ours, theirs = (parse_json(side, path) for side in _sides(text, path))
@@ -244,7 +251,7 @@ def _with_later_tags(text: str) -> str:
         others = _TAG.finditer(theirs)
         return _TAG.sub(lambda tag: tag[1] + max(tag[2], next(others)[2], key=_natural), ours)
 
-    return resolve_conflicts(text, choose)
+    return _resolve_conflicts(text, choose)
 
 
 def _natural(tag: str) -> list[str]:
@@ -260,3 +267,46 @@ def _merge_locks(ours: PinTree, theirs: PinTree) -> PinTree:
                 # It has named two sets of cases, so from now on it matches none.
                 tags[suite][tag] = digest(sorted([own, hashed]))
     return ours | {"tags": tags}
+
+
+def _resolve_conflicts(text: str, choose: Callable[[str, str], str | None]) -> str:
+    """Replace each conflict with what `choose` makes of its two sides. None leaves it."""
+
+    def replacement(conflict: re.Match[str]) -> str:
+        chosen = choose(conflict["ours"], conflict["theirs"])
+        return conflict[0] if chosen is None else chosen
+
+    return _CONFLICT.sub(replacement, text)
+
+
+def _split_conflicts(text: str) -> tuple[str, str]:
+    """The whole text with our side of each conflict, and with theirs."""
+    with_ours = _resolve_conflicts(text, lambda ours, _: ours)
+    with_theirs = _resolve_conflicts(text, lambda _, theirs: theirs)
+    return with_ours, with_theirs
+
+
+def _find_common_start(earlier: str, ours: str, theirs: str) -> str:
+    """What both sides have up to the earlier file's last line. Nothing if they differ before it."""
+    pairs = zip(ours.split("\n"), theirs.split("\n"), strict=False)
+    shared = [line for line, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+    old = earlier.rstrip().split("\n") if earlier.strip() else []
+    for start, at, size in SequenceMatcher(None, old, shared).get_matching_blocks():
+        if size and start + size == len(old):
+            return "\n".join(shared[: at + size]) + "\n"
+    return ""
+
+
+def _read_ancestor(path: Path, text: str) -> str | None:
+    """The file before the two branches parted, if git or the markers still tell."""
+    folder, name = path.parent, f"./{path.name}"
+    if staged := run_git(folder, "show", f":1:{name}"):
+        return staged
+    # The markers may have been added, or even committed.
+    parents = run_git(folder, "rev-parse", "HEAD", "MERGE_HEAD")
+    parents = parents or run_git(folder, "log", "-1", "--merges", "--format=%P", "--", name)
+    if parents and (commit := run_git(folder, "merge-base", *parents.split())):
+        return run_git(folder, "show", f"{commit}:{name}") or None
+    if all(conflict["base"] is not None for conflict in _CONFLICT.finditer(text)):
+        return _CONFLICT.sub(lambda conflict: conflict["base"], text)
+    return None

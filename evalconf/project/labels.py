@@ -498,3 +498,11 @@ def make_draft_of_output(run: Run, case: Case, output: Output) -> DraftLine:
 def shared_random(*of: str) -> float:
     """A random number in [0, 1) that is the same on every machine, so nobody need hand it out."""
     return int(digest(of)[-12:], 16) / 16**12
+
+
+@dataclass(frozen=True)
+class PileShares:
+    """The shares of all labelled drafts that build and dev get. The sealed pile takes the rest."""
+
+    build: float = 0.15
+    dev: float = 0.35

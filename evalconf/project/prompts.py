@@ -9,7 +9,7 @@ from evalconf.core.records import read_choice, read_records
 from evalconf.project.loading import Project
 from evalconf.project.targets import PromptSetting
 
-_ROLES = ("system", "developer", "user", "assistant")
+ROLES = ("system", "developer", "user", "assistant")
 
 
 class PromptMessage(NamedTuple):
@@ -57,7 +57,7 @@ def _read(project: Project, prompt: PromptSetting | None, *keys: str) -> list[Pr
 
 def _read_messages(path: Path) -> list[PromptMessage]:
     messages = [
-        _message(read_choice(record, "role", _ROLES), record.data["content"], record.place)
+        _message(read_choice(record, "role", ROLES), record.data["content"], record.place)
         for record in read_records(path, required=("role", "content"))
     ]
     if not messages:

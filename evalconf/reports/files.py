@@ -8,7 +8,8 @@ from xml.sax.saxutils import escape, quoteattr
 from evalconf.core.errors import StateError
 from evalconf.core.result import Brief, Result, Standing
 from evalconf.core.run import Run
-from evalconf.core.text import csv_line, printable
+from evalconf.core.tables import csv_line
+from evalconf.core.text import printable
 from evalconf.reports.html import render_html
 from evalconf.reports.markdown import render_markdown
 from evalconf.reports.run import cause_of, find_first_reason, slice_results, standing_word

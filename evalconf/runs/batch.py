@@ -35,7 +35,8 @@ from evalconf.runs.compare.findings import LOSSES, Comparison
 from evalconf.runs.compare.pairing import index_by_case, make_brief, shared_repeats
 from evalconf.runs.compare.twins import planted_json
 from evalconf.runs.evaluator import Evaluator, make_target_setup
-from evalconf.runs.plan import Plan, open_recording, plan_resumption, plan_runs
+from evalconf.runs.plan import Plan, plan_resumption, plan_runs
+from evalconf.runs.recording import open_recording
 from evalconf.runs.runner import Batch, OnProgress, execute_plans
 from evalconf.runs.targets.retrieval import without_oracle
 from evalconf.stats.paired import (

@@ -23,7 +23,6 @@ from evalconf.project.fixtures import fixture_path, trial_fixtures
 from evalconf.project.loading import NAME, Project
 from evalconf.project.lock import list_old_fixtures
 from evalconf.project.pins import find_moves
-from evalconf.runs import baseline
 from evalconf.runs.archive import Archive, is_going_on
 from evalconf.runs.baseline import read_baseline
 from evalconf.runs.history import keep_for_history
@@ -296,11 +295,6 @@ def delete_and_shrink(store: Store, runs: list[Run], *, cache: bool) -> int:
 
 def _size(store: Store) -> int:
     return sum(path.stat().st_size for path in store.path.parent.glob(f"{store.path.name}*"))
-
-
-def accept_as_baseline(archive: Archive, name: str) -> tuple[Run, Path]:
-    run = archive.find(name)
-    return run, baseline.set_baseline(archive.project, archive.results(run))
 
 
 def export_runs(

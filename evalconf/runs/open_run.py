@@ -15,8 +15,8 @@ from evalconf.core.result import Result
 from evalconf.core.run import RunStatus
 from evalconf.project.loading import Project
 from evalconf.runs.evaluator import Evaluator, make_target_setup
-from evalconf.runs.plan import Plan, open_recording
-from evalconf.runs.recording import Recorder
+from evalconf.runs.plan import Plan
+from evalconf.runs.recording import Recorder, open_recording
 from evalconf.runs.verdict import settle
 from evalconf.store.results import Results
 from evalconf.store.runs import add_run, update_run

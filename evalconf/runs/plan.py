@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,6 @@ from typing import NamedTuple
 import orjson
 from msgspec.structs import replace
 
-from evalconf.calls.recording import Pruner, Recording
 from evalconf.core.case import PLANTED, Case
 from evalconf.core.environment import in_ci, now, run_git, user_name
 from evalconf.core.errors import InputError, StateError, suggest
@@ -29,7 +27,6 @@ from evalconf.project.settings import Tier
 from evalconf.runs.archive import require_usable_name
 from evalconf.runs.baseline import Baseline, read_baseline
 from evalconf.runs.clusters import start_cluster_tally
-from evalconf.runs.recording import list_parts_read
 from evalconf.runs.sources import collect_sources, edited_between
 from evalconf.runs.verdict import baseline_id
 from evalconf.store.database import Store
@@ -51,17 +48,6 @@ class Plan(NamedTuple):
 
     def cases(self) -> Iterator[Case]:
         return _select_cases(self.dataset, self.run.scope)
-
-
-def open_recording(project: Project, run: Run) -> Recording:
-    """Open a run's recording. It never answers for a variant with another address or headers."""
-    path = project.root / "suites" / run.suite / f"recording.{run.target}.jsonl"
-    recording = Recording(path, Pruner(partial(list_parts_read, project, run)))
-    if paths := run.scope.overrides:
-        is_elsewhere = run.endpoint != endpoint_of(project, run.target)
-        if is_elsewhere or any(path.startswith(("http.url", "http.headers")) for path in paths):
-            recording.answer_nothing()
-    return recording
 
 
 def new_id() -> str:

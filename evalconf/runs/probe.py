@@ -25,7 +25,7 @@ from evalconf.core.text import loose_form
 from evalconf.project.cases import Dataset
 from evalconf.project.loading import Project
 from evalconf.runs.graders.panel import Panel
-from evalconf.runs.plan import open_recording
+from evalconf.runs.recording import open_recording
 from evalconf.stats.rates import Rate
 from evalconf.store.results import Results
 

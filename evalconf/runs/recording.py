@@ -1,15 +1,17 @@
-"""Carrying out `run --record`: what is kept of a response, also after a kill or a resume."""
+"""A run's recording: opening it, and what `--record` keeps in it, also after a kill or a resume."""
 
 import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 
-from evalconf.calls.recording import DATA_PART, NO_CASE, STEPS_PART, Recording, Use
+from evalconf.calls.recording import DATA_PART, NO_CASE, STEPS_PART, Pruner, Recording, Use
 from evalconf.core.run import Run
 from evalconf.core.values import split_reference
 from evalconf.project.cases import Dataset
 from evalconf.project.loading import Project
+from evalconf.project.pins import endpoint_of
 from evalconf.store.database import Store
 from evalconf.store.runs import add_unsaved, drop_unsaved, read_unsaved
 
@@ -53,7 +55,7 @@ class Recorder:
         drop_unsaved(self._store, run)
 
 
-def list_parts_read(project: Project, run: Run) -> Iterator[str]:
+def _list_parts_read(project: Project, run: Run) -> Iterator[str]:
     """The parts of a response that the suite's graders can read, which a recording must keep."""
     config = project.config
     checks = [config.checks[name] for name in run.pins.checks]
@@ -81,3 +83,14 @@ def _list_parts_taken(project: Project, reference: str) -> set[str]:
                 parameters = (*node.args.args, *node.args.kwonlyargs)
                 return {one.arg for one in parameters} & {DATA_PART, STEPS_PART}
     return {DATA_PART, STEPS_PART}
+
+
+def open_recording(project: Project, run: Run) -> Recording:
+    """Open a run's recording. It never answers for a variant with another address or headers."""
+    path = project.root / "suites" / run.suite / f"recording.{run.target}.jsonl"
+    recording = Recording(path, Pruner(partial(_list_parts_read, project, run)))
+    if paths := run.scope.overrides:
+        is_elsewhere = run.endpoint != endpoint_of(project, run.target)
+        if is_elsewhere or any(path.startswith(("http.url", "http.headers")) for path in paths):
+            recording.answer_nothing()
+    return recording

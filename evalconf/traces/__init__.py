@@ -1,7 +1,7 @@
 """From production traces to failure modes and cases, and back again: drift."""
 
 from evalconf.traces.cases import TraceSelection, WrittenCases, make_cases, make_drafts
-from evalconf.traces.drift import DriftReport, describe_drift, drift_history, measure_drift
+from evalconf.traces.drift import describe_drift, drift_history, measure_drift
 from evalconf.traces.failure_modes import (
     ModeChange,
     ModeTable,
@@ -55,7 +55,6 @@ __all__ = [
     "FINE",
     "METHODS",
     "REWRITTEN_FROM",
-    "DriftReport",
     "FileMapping",
     "FileSource",
     "ImportedTraces",

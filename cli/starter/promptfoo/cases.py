@@ -17,6 +17,7 @@ from evalconf.core.files import guard_read, read_text
 from evalconf.core.records import TABLE_SUFFIXES, read_records
 from evalconf.core.tables import read_table
 from evalconf.core.text import loose_form
+from evalconf.project.prompts import ROLES
 
 from .source import (
     CODE,
@@ -38,7 +39,6 @@ from .source import (
 )
 
 _PATH = re.compile(r"[^\s{}]+\.(?:txt|md|j2|json|ya?ml)")
-_ROLES = ("system", "developer", "user", "assistant")
 _BUILDS = re.compile(r"\s*\[\s*(\{%.*?%\}\s*)*\{\s*\"role\"", re.DOTALL)
 
 MessageEntry = dict[str, Any]
@@ -193,7 +193,7 @@ def messages_of(content: Any) -> list[MessageEntry]:
 def _convert_message(message: Any) -> MessageEntry:
     match message:
         case {"role": role, "content": str() | list() as content, **rest} if (
-            role in _ROLES and not rest
+            role in ROLES and not rest
         ):
             parts = content if isinstance(content, str) else list(map(_convert_part, content))
             match parts:
@@ -389,7 +389,7 @@ def fit_prompts(
             )
         except UnconvertibleError as cause:
             source.leave(f"the prompt {prompt.label}", cause)
-    done = _with_affixes(source, done, tests)
+    done = _with_affixes(done, tests)
     for test in tests:
         test.asked = _asked(done, test)
     fill_in(source, {name for prompt in done for name in prompt.variables}, tests)
@@ -424,9 +424,7 @@ def _move_script_to_cases(prompt: PromptDraft, field: str, tests: list[Test]) ->
     return PromptDraft(prompt.label, asks, {field}, history=f"{field}.before")
 
 
-def _with_affixes(
-    source: PromptfooFiles, prompts: list[PromptDraft], tests: list[Test]
-) -> list[PromptDraft]:
+def _with_affixes(prompts: list[PromptDraft], tests: list[Test]) -> list[PromptDraft]:
     affixed = [test for test in tests if test.options.get("prefix") or test.options.get("suffix")]
     if not affixed:
         return prompts
