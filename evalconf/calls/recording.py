@@ -219,7 +219,13 @@ class Recording:
         # An earlier version may have cached a secret.
         whole = replace(with_texts(response, secret_hider()), origin="live")
         endpoint = first.endpoint if first else endpoint
-        entry = Entry(*place.use, place.key, whole, again=place.again, endpoint=endpoint)
+        entry = Entry(
+            **place.use._asdict(),
+            key=place.key,
+            response=whole,
+            again=place.again,
+            endpoint=endpoint,
+        )
         if asked:
             # Each part is kept once, so that the file grows in step with a conversation.
             known = self._asked.setdefault((entry.case, entry.repeat), set())

@@ -6,6 +6,7 @@ worker process imports this, so it imports little.
 
 import os
 import re
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -115,6 +116,7 @@ class Link:
     def __init__(self, post: Callable[[Asked | Reported], None], *, lets_go: bool = False) -> None:
         """With `lets_go`, a task that a case leaves behind may call models once this is closed."""
         self.is_open, self.lets_go = True, lets_go
+        self.is_blocking = threading.Event()  # while a thread may be waiting for a decision
         self._post = post
         self._is_answered = True
         self._numbers = count()
@@ -130,7 +132,10 @@ class Link:
         return call
 
     def decide(self, decided: Decided) -> None:
-        if on_decision := self._waiting.pop(decided.call, None):
+        on_decision = self._waiting.pop(decided.call, None)
+        if not self._waiting:
+            self.is_blocking.clear()
+        if on_decision:
             on_decision(decided.reply)
 
     def report(self, reported: Reported) -> None:

@@ -144,6 +144,8 @@ def _prepare(store: Store) -> None:
         _migrate(store)
     store.execute("PRAGMA synchronous = NORMAL")
     store.execute("PRAGMA cache_size = -16000")  # KiB: the index of 100,000 cases' texts
+    # Emptying the log waits for the disk, and holds up every call that is under way.
+    store.execute("PRAGMA wal_autocheckpoint = 10000")  # pages of 4 KiB
     store.execute("PRAGMA foreign_keys = ON")
     store.connection.row_factory = sqlite3.Row
 

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import Any
 
 from evalconf.calls.python.loading import when_imported
-from evalconf.calls.python.threads import pass_to_pools
+from evalconf.calls.python.threads import call_on, pass_to_pools
 from evalconf.calls.traffic import (
     GIVEN_UP,
     KEY_VARIABLES,
@@ -85,6 +85,7 @@ class _Call:
         """Wait for the reply to use. With none, the request is to be sent."""
         decision: SimpleQueue[ProviderReply | ConnectionError | None] = SimpleQueue()
         self._post(headers, body, decision.put)
+        self._link.is_blocking.set()
         return _unless_ended(decision.get())
 
     async def ask_async(self, headers: Any, body: bytes) -> ProviderReply | None:
@@ -117,11 +118,8 @@ def _settle(decision: asyncio.Future[Any], value: object) -> None:
         if not decision.done():
             decision.set_result(value)
 
-    if (loop := decision.get_loop()) is asyncio._get_running_loop():
-        settle()
-    else:
-        with suppress(RuntimeError):  # it has been closed
-            loop.call_soon_threadsafe(settle)
+    with suppress(RuntimeError):  # the loop has been closed
+        call_on(decision.get_loop(), settle)
 
 
 def _unless_ended(decision: ProviderReply | ConnectionError | None) -> ProviderReply | None:

@@ -5,13 +5,14 @@ import inspect
 import threading
 import time
 import traceback
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, NamedTuple, TypeVar
@@ -52,6 +53,7 @@ class Threads:
         self._jobs: SimpleQueue[Job | None] = SimpleQueue()
         self._running: dict[Job, tuple[int, float]] = {}  # the thread, and the deadline
         self._tasks: set[asyncio.Task[None]] = set()
+        self._line: deque[Callable[[], asyncio.Task[None]]] = deque()  # each starts a coroutine
         self._threads = 0
         self._taken = 0
         self._closed = False
@@ -120,13 +122,42 @@ class Threads:
                     self._schedule(job, lambda given=pending: given)  # type: ignore[misc]
 
     def _schedule(self, job: Job, begin: Callable[[], Awaitable[Any]]) -> None:
-        def start() -> None:
-            if not self._closed:
-                task = asyncio.create_task(_await(job, begin))
-                self._tasks.add(task)
-                task.add_done_callback(self._tasks.discard)
+        context = copy_context()
 
-        self._loop().call_soon_threadsafe(start)
+        def start() -> asyncio.Task[None]:
+            return asyncio.create_task(_await(job, begin), context=context)
+
+        call_on(self._loop(), partial(self._line_up, start))
+
+    def _line_up(self, start: Callable[[], asyncio.Task[None]]) -> None:
+        self._line.append(start)
+        if len(self._line) == 1:
+            self._start_first()
+
+    def _start_first(self) -> None:
+        """Start one coroutine in each turn of the loop.
+
+        Those that start together take each step together. They then all wait for their model at
+        once while the processor idles, and all want the processor at once afterwards.
+        """
+        if not self._closed:
+            task = self._line[0]()
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            task.get_loop().call_soon(self._move_up)
+
+    def _move_up(self) -> None:
+        self._line.popleft()
+        if self._line:
+            self._start_first()
+
+
+def call_on(loop: asyncio.AbstractEventLoop, callback: Callable[[], object]) -> None:
+    """Call at once where this is the loop's thread, and else as soon as the loop is free."""
+    if loop is asyncio._get_running_loop():
+        callback()
+    else:
+        loop.call_soon_threadsafe(callback)
 
 
 async def _await(job: Job, begin: Callable[[], Awaitable[Any]]) -> None:

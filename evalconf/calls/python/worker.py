@@ -8,7 +8,6 @@ import signal
 import socket
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -25,7 +24,7 @@ from evalconf.core.values import parameters_of, plain_value
 
 _PR_SET_PDEATHSIG = 1
 
-_STAND_IN_SECONDS = 0.01  # that the loop has to take a message itself
+_STAND_IN_SECONDS = 0.1  # between looks for a message that the loop has not taken
 
 READ_BYTES = 1 << 16
 _HEADER_BYTES = 8
@@ -52,14 +51,14 @@ class _Worker:
         run_through_exits(self._loop)
 
     def _stand_in(self) -> None:
-        """Receive while users' code blocks the loop.
+        """Receive while users' code may be blocking the loop, and else only now and then.
 
-        A thread that took every message would wait for the interpreter behind a busy loop.
+        A thread that took every message would fight a busy loop for the interpreter.
         """
         while not self._has_ended:
+            self._link.is_blocking.wait(_STAND_IN_SECONDS)
             with suppress(ConnectionError):
                 self._channel.recv(1, socket.MSG_PEEK)
-            time.sleep(_STAND_IN_SECONDS)
             self._receive()
 
     def _receive(self) -> None:

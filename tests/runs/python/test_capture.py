@@ -609,3 +609,24 @@ def test_a_crash_beside_it_does_not_double_a_cases_steps(app, workspace):
     crashed, fine = cases(workspace)
     assert "exit code 3" in crashed["error"]
     assert [step["text"] for step in fine["steps"]] == ["Be brief.", "A-1", "A-1"]
+
+
+def test_a_blocking_client_in_a_coroutine_is_answered_in_the_worker(app, workspace):
+    app(f"async {ASKS}", in_worker=True)
+    assert [run(workspace)["calls"][origin] for origin in ("live", "cached")] == [2, 2]
+
+
+def test_coroutines_do_not_march_in_step(app, workspace):
+    """Or they would all wait for the model at once, and then all for the processor."""
+    code = """
+        import asyncio
+        running = set()
+        async def answer(case):
+            running.add(case["q"])
+            for _ in range(3):
+                await asyncio.sleep(0)
+            running.remove(case["q"])
+            return str(len(running))
+    """
+    app(code, cases=16, check={"type": "regex", "value": "^[0-3]$"}, in_worker=True)
+    assert run(workspace, "--concurrency", "16")["counts"]["pass"] == 16
