@@ -22,7 +22,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evalconf.core.blocks import Block, NextStep, Phrase, Section, join_phrases
+from evalconf.core.blocks import Block, CaseSection, NextStep, Phrase, join_phrases
 from evalconf.core.errors import EvalconfError
 from evalconf.core.files import write_atomically
 from evalconf.core.json_files import json_page
@@ -96,10 +96,12 @@ def _size() -> os.terminal_size:
 
 
 def out() -> Console:
+    """rich's console for stdout."""
     return _make_console(stderr=False)
 
 
 def err() -> Console:
+    """rich's console for stderr."""
     return _make_console(stderr=True)
 
 
@@ -118,6 +120,7 @@ def can_ask() -> bool:
 
 
 def styled(text: object, style: str = "") -> Text:
+    """Text in a style of rich's, with its control characters made visible."""
     from rich.text import Text
 
     return Text(printable(str(text)), style)
@@ -156,7 +159,7 @@ def print_blocks(blocks: Iterable[Block]) -> None:
             note(f"\n{block.text}")
 
 
-def print_sections(sections: Iterable[Section], *, folded: bool = True) -> None:
+def print_sections(sections: Iterable[CaseSection], *, folded: bool = True) -> None:
     """Print the parts of a case or a trace. `folded` cuts long tool results."""
     from .layout import lay_out_sections
 
@@ -260,7 +263,7 @@ def warn(message: str) -> None:
         return _print_warning(message)
     if (repeats := context.meta.get("warnings")) is None:
         repeats = context.meta["warnings"] = WarningGroups()
-        context.find_root().call_on_close(lambda: list(map(_print_warning, repeats.sums())))
+        context.find_root().call_on_close(lambda: list(map(_print_warning, repeats.sum_up())))
     return _print_warning(message) if repeats.is_worth_showing(message) else None
 
 
@@ -316,7 +319,7 @@ class WarningGroups:
         kind[warning] = None
         return is_new and len(kind) <= _SHOWN
 
-    def sums(self) -> Iterator[str]:
+    def sum_up(self) -> Iterator[str]:
         """Say for each kind of warning how many were held back, and what sets them apart."""
         for first, *others in self._kinds.values():
             if held := others[_SHOWN - 1 :]:

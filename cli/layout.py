@@ -9,7 +9,9 @@ from evalconf.core.blocks import (
     SIGNS,
     Block,
     CaseEntry,
+    CaseFields,
     Cases,
+    CaseSection,
     Chart,
     Facts,
     Fold,
@@ -20,8 +22,6 @@ from evalconf.core.blocks import (
     NextStep,
     Paragraph,
     Phrase,
-    Record,
-    Section,
     Steps,
     Table,
     Tone,
@@ -141,7 +141,7 @@ def lay_out_case(entry: CaseEntry, width: int | None, *, whole: bool = False) ->
 
 
 def lay_out_sections(
-    sections: Iterable[Section], width: int | None, *, folded: bool = True
+    sections: Iterable[CaseSection], width: int | None, *, folded: bool = True
 ) -> Iterator[Line]:
     """Lay out the parts of a case, each under its title. Only a conversation keeps to `width`."""
     from evalconf.core.transcript import lay_out_steps  # which a run's summary need not load
@@ -154,7 +154,7 @@ def lay_out_sections(
             case Steps(entries):
                 for margin, *rest in lay_out_steps(entries, folded=folded):
                     yield from _wrap(Phrase(printable(margin.text), margin.tone), rest, width)
-            case Record(fields):
+            case CaseFields(fields):
                 yield from _indent_lines([Phrase(json_page(fields))])
             case Lines(phrases):
                 yield from _indent_lines(phrases)

@@ -81,6 +81,7 @@ def _at_equals(text: str) -> tuple[str, str, str]:
 
 
 def parse_assignments(given: tuple[str, ...], example: str) -> list[tuple[str, str]]:
+    """Split each NAME=VALUE. `example` shows the right form in an error."""
     parts = [_at_equals(one) for one in given]
     for name, equals, value in parts:
         if not name.strip() or not equals:
@@ -131,12 +132,14 @@ def group_options(groups: Mapping[str, str], rest: str) -> type[click.Command]:
 
 
 def call_options(command: Command) -> Command:
+    """Add the options of each command that calls models, such as --offline and --budget."""
     for option in reversed(_OPTIONS.values()):
         command = option(command)
     return command
 
 
 def read_call_options(flags: dict[str, Any]) -> CallOptions:
+    """Read the flags that `call_options` added."""
     if flags["offline"] and flags["no_cache"]:
         raise click.UsageError("--offline with --no-cache leaves no way to get a response")
     return CallOptions(**{name: flags[name] for name in _OPTIONS}, record=bool(flags.get("record")))

@@ -88,7 +88,7 @@ class EvalsFile(pytest.File):
     def _run(self) -> _FinishedRuns:
         flags = {name: self.option(name) for name in ("concurrency", "no_cache", "offline")}
         budget, runs = self.option("budget"), dict[str, str]()
-        for selection in self._selections():
+        for selection in self._list_selections():
             try:
                 with isolate():
                     options = CallOptions(**flags, budget=budget)
@@ -104,7 +104,7 @@ class EvalsFile(pytest.File):
                 budget = max(0, budget - sum(run.usage.cost or 0 for run in batch.runs))
         return _FinishedRuns(runs, "")
 
-    def _selections(self) -> Iterator[Selection]:
+    def _list_selections(self) -> Iterator[Selection]:
         """What is left after -k and its like. Suites may share ids, so a part runs by itself."""
         chosen: dict[SuiteRun, list[str]] = {}
         for item in self.session.items:

@@ -27,6 +27,8 @@ _HOSTS = {"github": "GitHub", "gitlab": "GitLab"}
 
 
 class Workflow(NamedTuple):
+    """The file that tells a CI host what to run."""
+
     name: str  # its path, from the project's folder
     text: str
     warnings: list[str]

@@ -42,7 +42,7 @@ from evalconf.runs.archive import Archive
 from evalconf.runs.injection import inject_suite
 from evalconf.runs.probe import SPOILERS, BlindCase, Probe, SpoilerCount, probe_runs
 from evalconf.stats.rates import rate_cells
-from evalconf.traces import SuiteContents, describe_suite
+from evalconf.traces import SuiteContents, count_suite_contents
 
 from .. import console
 from ..options import (
@@ -308,7 +308,7 @@ def suite(name: str | None, fields: tuple[str, ...], as_json: bool) -> None:
     Example:
       evalconf suite support-drafts --by customer.plan
     """
-    found = describe_suite(current_project(), name, fields)
+    found = count_suite_contents(current_project(), name, fields)
     console.report(as_json, found.to_json, lambda: _print(found))
 
 

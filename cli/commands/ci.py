@@ -261,7 +261,7 @@ def _run_tier(
         console.error(stop)
         report.add(f"tier {selection.tier}", _describe_error("The run", stop))
     for one in ran.runs:
-        report.add_run(archive.audited(one))
+        report.add_run(archive.bring_up_to_date(one))
     return ran.exit_code, ran.runs
 
 

@@ -629,7 +629,9 @@ def _choose_next_step(found: Findings) -> str:
 def _errs_too_often(found: Findings) -> bool:
     """More labels only narrow an interval. Its lower end never reaches the rate itself."""
     measured, trust = found.measurement, found.trust
-    parts = measured.sliced(found.drafts, trust.by).values() if trust.by else [measured.confusion]
+    parts = (
+        measured.slice_pile(found.drafts, trust.by).values() if trust.by else [measured.confusion]
+    )
     return any(
         rate.value is not None and rate.value <= least and rate.interval[0] < least
         for part in parts

@@ -284,6 +284,7 @@ def _describe_created(collection: str, created: "CreatedSnapshot") -> list[Block
 
 
 def warn_if_unreachable(state: "Overview") -> None:
+    """Say so if the backend did not answer, and the state may be out of date."""
     if state.unreachable:
         console.warn(f"this is the state that the store last saw: {state.unreachable}")
 

@@ -12,13 +12,13 @@ from msgspec.structs import asdict
 
 from evalconf.core.blocks import (
     Block,
+    CaseSection,
     Headline,
     Lines,
     NextStep,
     Paragraph,
     Phrase,
     Row,
-    Section,
     Table,
 )
 from evalconf.core.errors import Exit
@@ -434,10 +434,10 @@ def _print_trace(trace: Trace, *, folded: bool) -> None:
     retrieved = [Passage(one["ref"], one["text"]) for one in data.get("retrieved") or ()]
     cited = find_cited(data["draft"], retrieved)
     sections = [
-        Section("conversation", "Conversation", describe_steps(steps_of(trace))),
-        Section("retrieved", "Retrieved", list_passages(retrieved, cited)),
-        Section("draft", "Draft", Lines(mark_answer(data["draft"]))),
-        Section("sent", "Sent", Lines([Phrase(data["sent"])] if data.get("sent") else [])),
+        CaseSection("conversation", "Conversation", describe_steps(steps_of(trace))),
+        CaseSection("retrieved", "Retrieved", list_passages(retrieved, cited)),
+        CaseSection("draft", "Draft", Lines(mark_answer(data["draft"]))),
+        CaseSection("sent", "Sent", Lines([Phrase(data["sent"])] if data.get("sent") else [])),
     ]
     console.print_sections((one for one in sections if not one.is_empty), folded=folded)
 

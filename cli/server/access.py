@@ -99,7 +99,7 @@ def too_large_error(most: int) -> HTTPException:
 def _limit_body(receive: Receive, most: int) -> Receive:
     received = 0
 
-    async def within_limit() -> Message:
+    async def receive_within_limit() -> Message:
         nonlocal received
         message = await receive()
         received += len(message.get("body", b""))
@@ -107,4 +107,4 @@ def _limit_body(receive: Receive, most: int) -> Receive:
             raise too_large_error(most)
         return message
 
-    return within_limit
+    return receive_within_limit

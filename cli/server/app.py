@@ -55,7 +55,7 @@ class LiveProject:
         """The settings read anew: no change rests on a policy that the file has lost."""
         return load_project(self._path)
 
-    def for_reading(self) -> Project:
+    def load_for_reading(self) -> Project:
         """The last valid settings: a mistake in the file must not take search down."""
         seen, project = self._loaded
         with suppress(OSError):
@@ -85,7 +85,7 @@ Live = Annotated[LiveProject, Depends(_live_project)]
 
 
 async def _load_to_read(live: Live, name: str) -> Project:
-    return _require_collection(live.for_reading(), name)
+    return _require_collection(live.load_for_reading(), name)
 
 
 def _load_to_change(live: Live, name: str, request: Request) -> Project:
@@ -117,7 +117,7 @@ async def health() -> JSONResponse:
 
 @readers.get("", response_model=bodies.Collections)
 def list_collections(live: Live) -> JSONResponse:
-    project = live.for_reading()
+    project = live.load_for_reading()
     states = (gate.load_overview(project, name) for name in project.config.collections)
     return JSONResponse(
         {"collections": [{"name": s.collection, "active": s.active} for s in states]}

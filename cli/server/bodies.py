@@ -180,7 +180,7 @@ def explain_failures(app: FastAPI) -> None:
     """Have the app answer every error with a JSON body of `code` and `reason`."""
 
     @app.exception_handler(EvalconfError)
-    async def known(_: Request, error: EvalconfError) -> JSONResponse:
+    async def answer_known(_: Request, error: EvalconfError) -> JSONResponse:
         status = 404 if error.code in _NOT_FOUND else _STATUSES.get(error.exit_code, 500)
         if status >= 500:
             console.error(error)
@@ -188,15 +188,15 @@ def explain_failures(app: FastAPI) -> None:
 
     # Not FastAPI's own 422: a client must be able to take that for a blocked gate.
     @app.exception_handler(RequestValidationError)
-    async def invalid(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def answer_invalid(_: Request, error: RequestValidationError) -> JSONResponse:
         return refusal_reply(400, "; ".join(map(_describe_mistake, error.errors())))
 
     @app.exception_handler(HTTPException)
-    async def refused(_: Request, error: HTTPException) -> JSONResponse:
+    async def answer_refused(_: Request, error: HTTPException) -> JSONResponse:
         return refusal_reply(error.status_code, error.detail, error.headers)
 
     @app.exception_handler(Exception)
-    async def bug(*_: object) -> JSONResponse:
+    async def answer_bug(*_: object) -> JSONResponse:
         return refusal_reply(500, "this is a bug in evalconf; the server's log has the traceback")
 
 

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 
-from evalconf.cases import Decision, DraftedCase, DraftedCases
+from evalconf.cases import CaseReview, DraftedCase, DraftedCases
 from evalconf.checks.text import Contains
 from evalconf.core.text import plural
 
@@ -97,10 +97,10 @@ class CasesPage(Page):
         value, required = getattr(case, field), f"The {field} cannot be empty"
         self.ask(Ask(f"The {field} of {case.id}", case.quote, value=value, required=required), save)
 
-    def _decide(self, what: str, suite: DraftedCases, decide: Callable[[], Decision]) -> None:
+    def _decide(self, what: str, suite: DraftedCases, decide: Callable[[], CaseReview]) -> None:
         place = self._rows.cursor
 
-        def done(decision: Decision) -> None:
+        def on_done(decision: CaseReview) -> None:
             undo = partial(suite.undo, decision)
             self.shell.undoable.append(UndoableAction(what, undo, partial(self._return_to, place)))
             self._has_changes = True
@@ -108,7 +108,7 @@ class CasesPage(Page):
             if decision.after is not None:
                 self._rows.action_step(1)
 
-        self.save(decide, done)
+        self.save(decide, on_done)
 
     def _return_to(self, place: int) -> None:
         self.reload()

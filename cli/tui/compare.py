@@ -78,6 +78,7 @@ class LoadedPair(NamedTuple):
 
 
 def load_pair(project: Project, pair: tuple[str, str]) -> LoadedPair:
+    """Compare two runs, and read all that the page shows of that."""
     with Archive(project) as archive:
         found = archive.compare(pair, common=True)
         results = archive.results(found.after)
@@ -270,7 +271,7 @@ class ComparePage(Page):
         case_id = loaded.shuffled[at]
         preferred = None if side is None else loaded.preferences.sides(case_id)[side]
 
-        def saved(take_back: Callable[[], object]) -> None:
+        def on_saved(take_back: Callable[[], object]) -> None:
             action = UndoableAction(
                 f"the vote on {case_id}", take_back, lambda: self._rows.move_to(at)
             )
@@ -280,7 +281,7 @@ class ComparePage(Page):
             self._rows.action_step(1)
             self._show(loaded)
 
-        self.save(partial(loaded.preferences.record, case_id, preferred), saved)
+        self.save(partial(loaded.preferences.record, case_id, preferred), on_saved)
 
 
 def render_pair_row(archive: Archive, loaded: LoadedPair, index: int) -> Content:
@@ -292,6 +293,7 @@ def render_pair_row(archive: Archive, loaded: LoadedPair, index: int) -> Content
 
 
 def blind_row(loaded: LoadedPair, index: int) -> Content:
+    """A case in the list of blind mode, where ✎ marks one that has a vote."""
     case_id = loaded.shuffled[index]
     return line("✎ " if case_id in loaded.preferences.chosen else "  ", one_line(case_id))
 
@@ -324,6 +326,7 @@ def render_parting_steps(old: Result, new: Result) -> list[tuple[Piece, Piece]]:
 
 
 def blind_sides(left: Result, right: Result) -> list[tuple[Piece, Piece]]:
+    """The two outputs, with nothing that tells which run made which."""
     texts = diff_side_by_side(left.text or "", right.text or "")
     named = zip(("Left", "Right"), texts, strict=True)
     return [(name, text or literal("(empty)", MUTED)) for name, text in named]

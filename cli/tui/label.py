@@ -114,7 +114,7 @@ class DraftsPage(Page):
         project, work = self.project, self.work
         assert work is not None
 
-        def saved(result: tuple[WrittenLabel, Workload]) -> None:
+        def on_saved(result: tuple[WrittenLabel, Workload]) -> None:
             back = partial(judges.undo_label, project, result[0])
             self.shell.undoable.append(
                 UndoableAction(what, back, lambda: setattr(self, "wanted", draft.id))
@@ -123,13 +123,15 @@ class DraftsPage(Page):
             then(result[1])
             self._show_loaded(result[1])
 
-        def failed(error: EvalconfError) -> None:
+        def on_failure(error: EvalconfError) -> None:
             self.shell.unsaved[work.judge, draft.id] = reason
             self.shell.show_error(error)
             self.refresh_decisions()
 
         self.workers.cancel_group(self, "load")
-        self.save(lambda: (write(), judges.refresh_workload(project, work)), saved, failed=failed)
+        self.save(
+            lambda: (write(), judges.refresh_workload(project, work)), on_saved, failed=on_failure
+        )
 
     def action_judge(self) -> None:
         def choose(name: str) -> None:
@@ -277,7 +279,7 @@ class LabelPage(DraftsPage):
         place = literal(f"{draft.id} ({self._at + 1:,})", MUTED)
         second = f"{again:,} for a second label" if again else ""
         self.put("status", join_with_dots(done, second, place, work.judge))
-        self.put("label", _standing(work, draft))
+        self.put("label", _render_standing(work, draft))
         self.show_draft(work, draft)
 
     def action_step(self, by: int) -> None:
@@ -325,7 +327,7 @@ def _own(work: Workload, draft: Draft) -> Label | None:
     return next((label for label in labels if label and label.verdict), None)
 
 
-def _standing(work: Workload, draft: Draft) -> Piece:
+def _render_standing(work: Workload, draft: Draft) -> Piece:
     if own := _own(work, draft):
         is_older = own.is_outdated(work.settings.question)
         older = f"It answered an older question: {own.question}" if is_older else ""

@@ -67,7 +67,7 @@ class NotingPage(Page):
         """Save a change of the notebook, and offer to undo it under the name `what`."""
         project = self.project
 
-        def done(result: tuple[Notebook, NotebookEdit]) -> None:
+        def on_done(result: tuple[Notebook, NotebookEdit]) -> None:
             notebook, edit = result
             if edit.before != edit.after:
                 back = partial(traces.undo_edit, project, edit)
@@ -77,18 +77,18 @@ class NotingPage(Page):
             self._take(notebook)
             then()
 
-        def failed(error: EvalconfError) -> None:
+        def on_failure(error: EvalconfError) -> None:
             self.shell.show_error(error)
             self.refresh_decisions()
 
-        self.save(partial(traces.change_notes, project, change), done, failed=failed)
+        self.save(partial(traces.change_notes, project, change), on_done, failed=on_failure)
 
     def ask_note(self, abouts: Sequence[NoteSubject], then: Then = lambda _: None) -> None:
         seen, key = self.notebook, tuple(abouts)
-        modes, current = self._modes(abouts)
+        modes, current = self._list_mode_options(abouts)
         own = seen.entry(abouts[0]).notes.get(seen.reader, "") if len(abouts) == 1 else ""
 
-        def answered(change: NoteChange) -> None:
+        def on_answer(change: NoteChange) -> None:
             self.shell.unsaved[key] = change.note or ""
             if change.note and not change.mode and may_mean_fine(change.note):
                 options = {FINE: "Yes: nothing is wrong", change.note: "No: it names a fault"}
@@ -102,10 +102,10 @@ class NotingPage(Page):
 
         typed = self.shell.unsaved.pop(key, "")
         title = f"Note on {_name_subjects(abouts)}"
-        self.ask(NoteDialog(title, modes, current=current, note=own, typed=typed), answered)
+        self.ask(NoteDialog(title, modes, current=current, note=own, typed=typed), on_answer)
 
     def ask_mode(self, abouts: Sequence[NoteSubject], then: Then = lambda _: None) -> None:
-        seen, (modes, current) = self.notebook, self._modes(abouts)
+        seen, (modes, current) = self.notebook, self._list_mode_options(abouts)
         note = excerpt(seen.entry(abouts[0]).note, 200) if len(abouts) == 1 else ""
 
         def assign(mode: str) -> None:
@@ -126,14 +126,14 @@ class NotingPage(Page):
     ) -> None:
         """Save a note or mode. Ask first if that replaces words that were not up for editing."""
 
-        def done() -> None:
+        def on_done() -> None:
             self.shell.unsaved.pop(tuple(abouts), None)
             then(change)
 
         def write(_: object = None) -> None:
             what = f"the {'mode of' if change.note is None else 'note on'} {_name_subjects(abouts)}"
             self.change_notes(
-                what, lambda n: traces.file_note(n, seen, abouts, change), done, abouts[0]
+                what, lambda n: traces.file_note(n, seen, abouts, change), on_done, abouts[0]
             )
 
         lost = (
@@ -148,7 +148,7 @@ class NotingPage(Page):
         title = f"Replace this with '{excerpt(change.note or '', 30)}'?"
         return self.ask(Confirm(title, text, "Replace"), write)
 
-    def _modes(self, abouts: Sequence[NoteSubject]) -> tuple[dict[str, Piece], str]:
+    def _list_mode_options(self, abouts: Sequence[NoteSubject]) -> tuple[dict[str, Piece], str]:
         """The options, and the one that changes nothing."""
         had = {self.notebook.entry(about).mode for about in abouts}
         options: dict[str, Piece] = {}

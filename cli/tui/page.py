@@ -312,12 +312,12 @@ class Page(Screen[None]):
     def ask(self, dialog: Dialog[Value], then: Callable[[Value], object]) -> None:
         """Open a dialog, and call `then` with the answer unless it is cancelled."""
 
-        def answered(answer: Value | None) -> None:
+        def on_answer(answer: Value | None) -> None:
             if answer is not None:
                 with self.shell.reporting():
                     then(answer)
 
-        self.app.push_screen(dialog, answered)
+        self.app.push_screen(dialog, on_answer)
 
     def load(
         self,
@@ -365,7 +365,7 @@ class Page(Screen[None]):
         group: str,
         failed: Callable[[EvalconfError], object] | None,
     ) -> None:
-        def refused(error: EvalconfError) -> None:
+        def on_refusal(error: EvalconfError) -> None:
             if not busy:
                 self.shell.drop_typed_ahead()
             (failed or self.shell.show_error)(error)
@@ -376,7 +376,7 @@ class Page(Screen[None]):
                 with suppress(Exception):  # `result` raises it again
                     await asyncio.shield(asyncio.wrap_future(future))
                 if self.app.is_running:  # while it closes, some of the widgets are gone
-                    with self.shell.reporting(refused):
+                    with self.shell.reporting(on_refusal):
                         then(future.result())
             finally:
                 self._set_busy(future, "")
@@ -409,17 +409,17 @@ def undo_last(undoable: list[UndoableAction], page: Page) -> None:
         return page.tell("There is nothing to undo. u takes back notes, labels, votes and cases.")
     action = undoable.pop()
 
-    def done(_: object) -> None:
+    def on_done(_: object) -> None:
         action.return_to()
         page.refresh_decisions()
         page.tell(f"Undid {action.what}.")
 
-    def failed(error: EvalconfError) -> None:
+    def on_failure(error: EvalconfError) -> None:
         if error.code != "STALE":  # that can never be undone, and would bar the way to the rest
             undoable.append(action)
         page.shell.show_error(error)
 
-    return page.save(action.take_back, done, failed=failed)
+    return page.save(action.take_back, on_done, failed=on_failure)
 
 
 class PageEntry(NamedTuple):

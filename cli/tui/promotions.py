@@ -208,16 +208,16 @@ class PromotionsPage(Page):
     def _change(self, work: Callable[[], tuple[str, str]], busy: str) -> None:
         """Do `work`, which gives the snapshot to show afterwards and what to say."""
 
-        def done(result: tuple[str, str]) -> None:
+        def on_done(result: tuple[str, str]) -> None:
             self.tell(result[1])
             self.reload(result[0])
 
-        def failed(error: EvalconfError) -> None:
+        def on_failure(error: EvalconfError) -> None:
             self.shell.show_error(error)
             self.reload()
 
         self.shell.reload_project()  # no change may rest on a policy that the file no longer holds
-        self.save(work, done, busy=busy, failed=failed)
+        self.save(work, on_done, busy=busy, failed=on_failure)
 
     def action_snapshot(self) -> None:
         name = self._collection

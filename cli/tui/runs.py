@@ -214,7 +214,7 @@ class RunsPage(Page):
         return self.show_body()
 
     def _fill(self, cursor: int) -> None:
-        rows = [self._cells(run) for run in self._runs]
+        rows = [self._render_cells(run) for run in self._runs]
         columns = self._fit_columns(rows)
         right = [at for at, name in enumerate(columns) if name in _RIGHT_ALIGNED]
         table: list[list[Piece]] = [["", *columns, ""]]
@@ -237,7 +237,7 @@ class RunsPage(Page):
                 widths.pop(column, None)
         return list(widths)
 
-    def _cells(self, run: Run) -> dict[str, Piece]:
+    def _render_cells(self, run: Run) -> dict[str, Piece]:
         passed, rate, interval = rate_cells(rate_of(run.tally))
         is_plain = set(list_marks(run)) <= {f"named {run.scope.name}"}
         marked = f"bold reverse {ACCENT}" if run.id == self._marked else ""
@@ -256,9 +256,9 @@ class RunsPage(Page):
             cells["full cost"] = money(run.tally.full_cost)
         else:
             cells["cost"] = money(run.usage.cost)
-        return cells | {"run": literal(run.id, MUTED), "remarks": self._remarks(run)}
+        return cells | {"run": literal(run.id, MUTED), "remarks": self._render_remarks(run)}
 
-    def _remarks(self, run: Run) -> Content:
+    def _render_remarks(self, run: Run) -> Content:
         """How far a run has come, and what sets it apart from the one before."""
         earlier, marks = self._earlier[run.id], list_marks(run)
         moves = pin_moves(earlier[-1], run) if earlier else []
@@ -278,7 +278,7 @@ class RunsPage(Page):
         earlier = self._earlier[run.id]
         moves = pin_moves(earlier[-1], run) if earlier else []
         facts = [("◆ changed", describe_move(move)) for move in moves]
-        facts += list_facts(self.archive.results(self.archive.audited(run)))
+        facts += list_facts(self.archive.results(self.archive.bring_up_to_date(run)))
         if pins := list_pins(run):
             facts.append(("ran with", " · ".join(pins)))
         self.put("facts", render_facts(facts))

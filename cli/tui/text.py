@@ -11,7 +11,7 @@ from typing import Any
 from rapidfuzz.distance import Indel
 from textual.content import Content
 
-from evalconf.core.blocks import Block, Lines, Phrase, Record, Section, Steps
+from evalconf.core.blocks import Block, CaseFields, CaseSection, Lines, Phrase, Steps
 from evalconf.core.case import RESERVED
 from evalconf.core.fields import as_text, leaves
 from evalconf.core.run import Run
@@ -86,7 +86,7 @@ def render_phrases(phrases: Iterable[Phrase]) -> Content:
     return join(literal(phrase.text, _TONE_STYLES[phrase.tone]) for phrase in phrases)
 
 
-def render_section(section: Section, *, folded: bool = True) -> tuple[Content, Content]:
+def render_section(section: CaseSection, *, folded: bool = True) -> tuple[Content, Content]:
     """Make the text and the title of the panel for one part of a case."""
     title = join([section.title, literal(section.remark, MUTED)], "  ")
     match section.body:
@@ -94,7 +94,7 @@ def render_section(section: Section, *, folded: bool = True) -> tuple[Content, C
             return render_phrases(phrases), title
         case Steps():
             return render_steps(section.body, folded=folded), title
-        case Record(fields):
+        case CaseFields(fields):
             rest = {name: fields[name] for name in sorted(fields) if name not in _SHOWN_ELSEWHERE}
             return render_fields(rest), title
 

@@ -97,7 +97,7 @@ class TracesPage(NotingPage):
     def _follow_traces(self) -> None:
         """Take in new traces, and change neither the one in view nor what a key acts on."""
 
-        def arrived(orders: dict[str, list[str]]) -> None:
+        def on_arrival(orders: dict[str, list[str]]) -> None:
             in_view = self._about.id if self._orders else ""
             if orders != self._orders and in_view in orders.get(self._order, ()):
                 self._orders, self._at = orders, orders[self._order].index(in_view)
@@ -107,7 +107,7 @@ class TracesPage(NotingPage):
             self.reload()
         else:  # announced, so that no key waits for it
             work = partial(order_for_reading, self.project, self.notebook.reader)
-            self.load(work, arrived, busy="reading", group="orders")
+            self.load(work, on_arrival, busy="reading", group="orders")
 
     def reload(self) -> None:
         project = self.project
@@ -246,9 +246,9 @@ class TracesPage(NotingPage):
                 None,
                 partial(find_production_fixture, self.project, named=None),
             )
-            self.save(work, made)
+            self.save(work, on_made)
 
-        def made(written: traces.WrittenCases) -> None:
+        def on_made(written: traces.WrittenCases) -> None:
             had = [
                 f"{trace} is already the case {case}."
                 for trace, case in written.choice.already.items()
@@ -367,11 +367,11 @@ class ModesPage(NotingPage):
         self.put("notes", join([literal(about, "bold"), *notes], "\n"))
 
     def _change(self, what: str, change: Callable[[Notebook], object], *names: str) -> None:
-        def guarded(notebook: Notebook) -> None:
+        def change_if_unchanged(notebook: Notebook) -> None:
             require_modes(notebook, *names)
             change(notebook)
 
-        self.change_notes(f"{what} {names[0]}", guarded)
+        self.change_notes(f"{what} {names[0]}", change_if_unchanged)
 
     def action_rename(self) -> None:
         name = self._mode.name
@@ -420,14 +420,14 @@ class ModesPage(NotingPage):
         self.ask(dialog, lambda keys: self.ask_mode([notes[key][0] for key in keys]))
 
     def action_cluster(self) -> None:
-        def done(result: tuple[ProposedModes, ModeTable]) -> None:
+        def on_done(result: tuple[ProposedModes, ModeTable]) -> None:
             found = result[0]
             self.refresh_decisions()
             self.tell(" ".join([f"Grouped {len(found.assigned):,} notes.", *found.errors[:1]]))
 
         work = partial(traces.propose_modes, self.project, None, CallOptions(), lambda *_: None)
         dialog = Confirm("Ask a model?", f"It is sent {len(self._table.ungrouped):,} notes.", "Ask")
-        self.ask(dialog, lambda _: self.load(work, done, busy="asking the model"))
+        self.ask(dialog, lambda _: self.load(work, on_done, busy="asking the model"))
 
 
 def _name(about: NoteSubject) -> str:

@@ -206,7 +206,7 @@ class CasePage(NotingPage):
         run, result = self.in_view
         self.shell.reload_project()
 
-        def done(again: tuple[Run, Result]) -> None:
+        def on_done(again: tuple[Run, Result]) -> None:
             self.reruns[result.case.id] = again
             self.show_current()
             when = "still" if again[1].outcome == result.outcome else "now"
@@ -215,7 +215,7 @@ class CasePage(NotingPage):
         from evalconf.runs.batch import rerun_case
 
         work = partial(rerun_case, self.project, run, result.case.id)
-        self.load(work, done, busy=f"running {result.case.id}", group=f"rerun {result.case.id}")
+        self.load(work, on_done, busy=f"running {result.case.id}", group=f"rerun {result.case.id}")
 
     def action_disagree(self) -> None:
         run, result = self.in_view
@@ -233,9 +233,9 @@ class CasePage(NotingPage):
             self.ask(dialog, partial(save, judge))
 
         def save(judge: str, reason: str) -> None:
-            self.save(partial(judges.overrule, self.project, run, result, judge, reason), saved)
+            self.save(partial(judges.overrule, self.project, run, result, judge, reason), on_saved)
 
-        def saved(given: judges.WrittenLabel) -> None:
+        def on_saved(given: judges.WrittenLabel) -> None:
             back = partial(judges.undo_label, self.project, given)
             self.shell.undoable.append(UndoableAction(f"the label on {given.draft.id}", back))
             self.tell(

@@ -177,11 +177,11 @@ class Sheet:
         )
 
     def _stack(self, panels: Sequence[TextPanel], width: int) -> list[PanelRow]:
-        return [row for panel in panels if panel.content for row in self._frame(panel, width)]
+        return [row for panel in panels if panel.content for row in self._draw_frame(panel, width)]
 
-    def _frame(self, panel: TextPanel, width: int) -> list[PanelRow]:
+    def _draw_frame(self, panel: TextPanel, width: int) -> list[PanelRow]:
         self._panel_starts.append(len(self.lines))
-        rows = [self._top(panel.title, width)]
+        rows = [self._draw_top(panel.title, width)]
         before, after = ("│ ", " │") if self._boxed else (" ", " ")
         room = width - len(before) - len(after)
         for unwrapped in panel.content.split(allow_blank=True):
@@ -196,7 +196,7 @@ class Sheet:
             rows.append(self._filler(f"╰{'─' * (width - 2)}╯"))
         return rows
 
-    def _top(self, title: Content, width: int) -> PanelRow:
+    def _draw_top(self, title: Content, width: int) -> PanelRow:
         before, after = ("╭─", "─╮") if self._boxed else ("─", "─")
         room = width - len(before) - len(after)
         if title:

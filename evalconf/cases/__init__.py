@@ -2,7 +2,7 @@
 
 from evalconf.cases.coverage import describe_coverage, measure_coverage
 from evalconf.cases.drafting import (
-    Decision,
+    CaseReview,
     DraftedCase,
     DraftedCases,
     describe_drafting,
@@ -13,7 +13,7 @@ from evalconf.cases.drafting import (
 )
 
 __all__ = [
-    "Decision",
+    "CaseReview",
     "DraftedCase",
     "DraftedCases",
     "describe_coverage",

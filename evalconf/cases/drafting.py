@@ -173,7 +173,7 @@ class DraftedCase(Struct, frozen=True):
         }
 
 
-class Decision(Struct, frozen=True):
+class CaseReview(Struct, frozen=True):
     """A case before and after a person kept, edited or dropped it, so that it can be undone."""
 
     position: int
@@ -239,7 +239,7 @@ class DraftedCases:
             added.append(f"{file} to the cases of {self.suite}")
         return added
 
-    def keep(self, case_id: str, edited: DraftedCase | None = None) -> Decision:
+    def keep(self, case_id: str, edited: DraftedCase | None = None) -> CaseReview:
         """Tag a case as reviewed, with its question and answer as a person edited them."""
         if edited and not edited.question.strip():
             raise InputError("the question is empty")
@@ -256,9 +256,9 @@ class DraftedCases:
                 after["expect"] = before["expect"] | {"says": edited.answer.strip()}
             records[at] = after
             write_jsonl(self.path, records)
-        return Decision(at, before, after)
+        return CaseReview(at, before, after)
 
-    def drop(self, case_id: str) -> Decision:
+    def drop(self, case_id: str) -> CaseReview:
         """Move a case out of the suite, and remember not to draft it again."""
         with take_turn(self._project.home, DRAFTED):
             records = self._records()
@@ -266,9 +266,9 @@ class DraftedCases:
             before = records.pop(at)
             append_lines(self._dropped_path, [json_line({"version": VERSION, **before})])
             write_jsonl(self.path, records)
-        return Decision(at, before, None)
+        return CaseReview(at, before, None)
 
-    def undo(self, decision: Decision) -> None:
+    def undo(self, decision: CaseReview) -> None:
         case_id = DraftedCase.of(decision.before).id
         with take_turn(self._project.home, DRAFTED):
             records = self._records()

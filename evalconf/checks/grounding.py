@@ -120,13 +120,13 @@ def find_citations(
     refs = retrieved or ()
     known = {_folded(ref): ref for ref in refs} | {ref: ref for ref in refs}
     if pattern:
-        found = list(_by_pattern(text, pattern))
+        found = list(_find_by_pattern(text, pattern))
         if not any(map(str.isdecimal, refs)):  # else a number is an id
             found = [Citation(_at_position(ref, refs), span) for ref, span in found]
     else:
-        found = list(_named(text, known))
+        found = list(_find_named(text, known))
         if retrieved is not None:
-            found += _positional(text, refs)
+            found += _find_positional(text, refs)
     spelt = (Citation(known.get(ref) or known.get(_folded(ref), ref), span) for ref, span in found)
     return sorted(spelt, key=lambda citation: citation.span)
 
@@ -135,7 +135,7 @@ def _folded(ref: str) -> str:
     return plain_form(ref).text.casefold()
 
 
-def _by_pattern(text: str, pattern: str) -> Iterator[Citation]:
+def _find_by_pattern(text: str, pattern: str) -> Iterator[Citation]:
     taken = bytearray(len(text))
     for form in text_forms(text):
         for match in compile_pattern(pattern).finditer(form.text, timeout=limits.REGEX_SECONDS):
@@ -145,7 +145,7 @@ def _by_pattern(text: str, pattern: str) -> Iterator[Citation]:
                 yield Citation((match[1 if match.re.groups else 0] or "").strip(), (start, end))
 
 
-def _named(text: str, known: dict[str, str]) -> Iterator[Citation]:
+def _find_named(text: str, known: dict[str, str]) -> Iterator[Citation]:
     for match in _compiled(_NAMED).finditer(text):
         for part in _compiled(_NEXT_REF).split(match[1] or match[2] or ""):
             whole = part.strip(" \t\\*`,;")
@@ -155,7 +155,7 @@ def _named(text: str, known: dict[str, str]) -> Iterator[Citation]:
                 yield Citation(ref.strip(), match.span())
 
 
-def _positional(text: str, refs: Sequence[str]) -> Iterator[Citation]:
+def _find_positional(text: str, refs: Sequence[str]) -> Iterator[Citation]:
     for match in _compiled(_POSITIONAL).finditer(text):
         for numbers in re.findall(_RANGE, match[1] or ""):
             ends = [int(number) for number in re.findall(r"\d+", numbers)]

@@ -85,14 +85,14 @@ def _errors_in(value: Any, schema: dict[str, Any]) -> Iterator[ValidationError]:
     # With `$schema`, a `$ref` to the root would go back to the library's own patterns.
     rest = {key: part for key, part in schema.items() if key != "$schema"}
     # With an empty registry, a `$ref` to an address is an error rather than a download.
-    validator = _limited(validators.validator_for(schema))(
+    validator = _limit_keyword(validators.validator_for(schema))(
         rest, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
     )
     yield from validator.iter_errors(value)
 
 
 @cache
-def _limited(stock: Any) -> Any:
+def _limit_keyword(stock: Any) -> Any:
     own = {
         name: _wrap_keyword(stock.VALIDATORS[name])
         for name in _ON_PROPERTIES

@@ -60,12 +60,12 @@ class Contains(TextRule, frozen=True):
 
     def locate(self, value: str, text: str) -> Span | None:
         """Find the value in a text as it is written, but not as a part of a longer number."""
-        for span in self._places(value, text):
+        for span in self._find_places(value, text):
             if self.verbatim or not cuts_a_number(text, span, lenient=self.negate):
                 return span
         return None
 
-    def _places(self, value: str, text: str) -> Iterator[Span]:
+    def _find_places(self, value: str, text: str) -> Iterator[Span]:
         if self.ignore_case:
             matches = compile_pattern(re.escape(value), True).finditer(text, overlapped=True)
             yield from (match.span() for match in matches)
@@ -87,7 +87,7 @@ class Contains(TextRule, frozen=True):
         if self.negate or not any(map(str.isdecimal, value[:1] + value[-1:])):
             return False
         plain = plain_form(text).text
-        places = list(self._places(value, plain)) if plain != text else []
+        places = list(self._find_places(value, plain)) if plain != text else []
         return bool(places) and all(cuts_a_number(plain, span) for span in places)
 
     def find_in(self, part: Any, output: Output, values: list[str]) -> Finding:

@@ -209,18 +209,18 @@ class Steps(Struct, frozen=True):
     parts_at: int = 0
 
 
-class Record(Struct, frozen=True):
+class CaseFields(Struct, frozen=True):
     """A case's fields. They are shown as JSON, except in the TUI, which has less room."""
 
     fields: Mapping[str, Any]
 
 
-class Section(Struct, frozen=True):
+class CaseSection(Struct, frozen=True):
     """One part of a case that is shown in full. The TUI puts it into the panel of its `name`."""
 
     name: str
     title: str
-    body: Lines | Steps | Record
+    body: Lines | Steps | CaseFields
     remark: str = ""  # beside the title
     is_aside: bool = False  # a page hides it until it is asked for
 
@@ -231,7 +231,7 @@ class Section(Struct, frozen=True):
                 return not phrases
             case Steps(entries):
                 return not entries
-            case Record(fields):
+            case CaseFields(fields):
                 return not fields
 
 

@@ -139,6 +139,7 @@ class PlantedInstruction(Struct, frozen=True, omit_defaults=True):
 
 
 def read_planted(value: Any) -> PlantedInstruction:
+    """Read the field in which `inject` notes what it planted in a case."""
     try:
         return convert(value, PlantedInstruction)
     except ValidationError as error:

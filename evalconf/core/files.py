@@ -287,6 +287,7 @@ def conflict_line(text: str) -> int | None:
 
 
 def refuse_conflicts(text: str, path: Path, first_line: int = 1) -> None:
+    """Raise an error that names the line, if the text has git's conflict markers."""
     if line := conflict_line(text):
         raise ConflictError(path, first_line + line - 1)
 

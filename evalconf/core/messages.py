@@ -125,6 +125,7 @@ def read_calls(calls: Any) -> list[Call]:
 
 
 def read_call(call: Any) -> Call:
+    """Read a tool call in any SDK's shape. A bare text is a tool's name."""
     fields = {"name": call} if isinstance(call, str) else read_fields(call) or {}
     for key in _WRAPPERS:
         if inner := read_fields(fields.get(key)):
@@ -186,6 +187,8 @@ def _read_arguments(fields: dict[str, Any]) -> Any:
 
 
 class ToolResult(NamedTuple):
+    """What a tool returned, with what tells which call it answers."""
+
     id: str | None
     name: str | None
     value: Any
@@ -370,12 +373,12 @@ def plain_json(value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [plain_json(item, depth + 1) for item in value]
     try:
-        return plain_json(msgspec.to_builtins(value, enc_hook=_unpacked), depth + 1)
+        return plain_json(msgspec.to_builtins(value, enc_hook=_unpack), depth + 1)
     except (TypeError, RecursionError):
         raise UndecidedError(f"a {type(value).__name__} is neither text nor JSON") from None
 
 
-def _unpacked(value: Any) -> Any:
+def _unpack(value: Any) -> Any:
     if isinstance(value, int | float):  # a subclass, as numpy has them
         return float(value) if isinstance(value, float) else int(value)
     if (fields := read_fields(value)) is None:

@@ -72,6 +72,7 @@ def from_literal(cell: str) -> Any:
 
 
 def looks_like_a_literal(cell: str) -> bool:
+    """Whether a cell seems meant as a list of quoted texts, as Python or JSON writes one."""
     return bool(re.match(_QUOTED_ITEM, cell))
 
 
@@ -159,8 +160,8 @@ def read_records(
     if suffix in TABLE_SUFFIXES:
         records = _read_table_records(path, names, _Cells(literals, structured, unformatted))
     elif suffix in SUFFIXES:
-        values = _values(path, suffix, rows_field)
-        records = (names.applied(value, path, line) for line, value in values)
+        values = _read_values(path, suffix, rows_field)
+        records = (names.apply(value, path, line) for line, value in values)
     else:
         raise InputError(
             f"{shown_path(path)}: cannot tell the format from the name",
@@ -180,7 +181,8 @@ def column_name(header: str, known: Iterable[str]) -> str:
     return _Names(known).column(header)
 
 
-def is_known_column(known: Iterable[str]) -> Callable[[str], bool]:
+def make_column_matcher(known: Iterable[str]) -> Callable[[str], bool]:
+    """Make a test of whether a header names one of these columns, however it is spelt."""
     return _Names(known).is_known
 
 
@@ -211,7 +213,7 @@ class _Names:
             part if part in self.exact or part[:1].islower() else part.lower() for part in parts
         )
 
-    def applied(self, value: Any, path: Path, line: int) -> Record:
+    def apply(self, value: Any, path: Path, line: int) -> Record:
         if not isinstance(value, dict):
             raise InputError(
                 f"{shown_path(path)}:{line or 1}: expected an object with named fields"
@@ -223,7 +225,7 @@ class _Names:
         return Record(value, path, line or 1, alone=line == _WHOLE_FILE)
 
 
-def _values(path: Path, suffix: str, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
+def _read_values(path: Path, suffix: str, rows_field: RowsField) -> Iterator[tuple[int, Any]]:
     if suffix == ".json" and not has_json_lines(path):
         return _read_json_values(path, rows_field)
     if suffix in (".json", ".jsonl", ".ndjson"):

@@ -83,14 +83,14 @@ class Redactor:
         if not self.kinds:
             return value
         if isinstance(value, str):
-            edit = self._recurring_text if len(value) <= _LONGEST_REMEMBERED else self._text
+            edit = self._recurring_text if len(value) <= _LONGEST_REMEMBERED else self._redact_text
             return edit(value, field)
         if isinstance(value, dict):
             return {self._name(key): self.redact(item, key) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.redact(item, field) for item in value]
         if isinstance(value, int) and value >= 10**5:
-            return int(self._text(str(value), field))
+            return int(self._redact_text(str(value), field))
         return value
 
     def redact_id(self, name: str) -> str:
@@ -99,7 +99,7 @@ class Redactor:
         is_distinct = changed == name or ("@" in name and name.islower())
         return changed if is_distinct else f"{changed}-{_hashed(name, ascii_lowercase, 6)}"
 
-    def for_others(self, value: Any, *, in_output: bool = False) -> Any:
+    def redact_for_others(self, value: Any, *, in_output: bool = False) -> Any:
         """A run's JSON without its secrets, or the personal data in tool results and `data`.
 
         The rest of it was graded, and may be graded again.
@@ -107,7 +107,7 @@ class Redactor:
         if isinstance(value, str):
             return self.without_keys(value)
         if isinstance(value, list | tuple):
-            return [self.for_others(item, in_output=in_output) for item in value]
+            return [self.redact_for_others(item, in_output=in_output) for item in value]
         if not isinstance(value, dict):
             return value
         is_tool = "tool" in (value.get("kind"), value.get("role"))
@@ -115,7 +115,7 @@ class Redactor:
         return {
             self.without_keys(key): self.redact(item)
             if key in returned
-            else self.for_others(item, in_output=in_output and key != "arguments")
+            else self.redact_for_others(item, in_output=in_output and key != "arguments")
             for key, item in value.items()
         }
 
@@ -134,9 +134,9 @@ class Redactor:
     @cached_property
     def _recurring_text(self) -> Callable[[str, str], str]:
         """Traces repeat their passages, system prompts and short fields."""
-        return lru_cache(maxsize=2048)(self._text)
+        return lru_cache(maxsize=2048)(self._redact_text)
 
-    def _text(self, text: str, field: str) -> str:
+    def _redact_text(self, text: str, field: str) -> str:
         # Arguments and results are often JSON in a text, whose escapes would hide a match.
         if text[:1] in '{["' and (inner := parse_if_json(text)) is not text:
             changed = self.redact(inner, field)

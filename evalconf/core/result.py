@@ -63,6 +63,7 @@ PASSED = Grade("pass", "")
 
 
 def blame_of(grades: Grades) -> Blame | None:
+    """The cause of a failure, where one of its grades names one."""
     return next((grade.blame for grade in grades.values() if grade.blame), None)
 
 

@@ -113,6 +113,8 @@ Trust = Unmeasured | Trusted | Untrusted
 
 
 class ModelPins(Struct, frozen=True):
+    """What of a model's settings can change a result."""
+
     name: str
     params: dict[str, Any]
 

@@ -129,7 +129,7 @@ def secret_replacer(stand_in: Edit = lambda _: _HIDDEN) -> Edit:
     """
     known = _make_hider(frozenset((key, stand_in(key)) for key in _known()))
 
-    def named(match: re.Match[str]) -> str:
+    def replace_named(match: re.Match[str]) -> str:
         value = match["quoted"] or match["bare"]
         is_secret = holds_secret(match[1], value)
         return match[0].removesuffix(value) + stand_in(value) if is_secret else match[0]
@@ -142,7 +142,9 @@ def secret_replacer(stand_in: Edit = lambda _: _HIDDEN) -> Edit:
             text = _KEY_SHAPE.sub(lambda match: stand_in(match[0]), text)
         lower = text.lower()
         return (
-            _NAMED_VALUE.sub(named, text) if any(map(lower.__contains__, _NAMES_A_SECRET)) else text
+            _NAMED_VALUE.sub(replace_named, text)
+            if any(map(lower.__contains__, _NAMES_A_SECRET))
+            else text
         )
 
     return replace

@@ -84,6 +84,8 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 class TableRow(NamedTuple):
+    """A row's cells as a person sees them, and its line in the file."""
+
     line: int
     cells: list[str]
     stored: list[str] | None = None  # a workbook's cells without their number formats
@@ -361,7 +363,7 @@ class _Layout:
         self._has_text = False
         parser = expat.ParserCreate()
         parser.StartElementHandler, parser.EndElementHandler = self._start, self._end
-        parser.CharacterDataHandler = self._text
+        parser.CharacterDataHandler = self._note_text
         with ZipFile(path) as archive, archive.open(sheet._worksheet_path) as source:
             parser.ParseFile(source)
         if unsaved := self._places.pop("unsaved", None):
@@ -399,7 +401,7 @@ class _Layout:
         elif tag in _BESIDE_CELLS:
             self._places[f"the sheet has {_BESIDE_CELLS[tag]}, which are not read"].append("")
 
-    def _text(self, _: str) -> None:
+    def _note_text(self, _: str) -> None:
         self._has_text = True
 
     def _end(self, tag: str) -> None:

@@ -88,6 +88,7 @@ def _bin(score: float, low: float, high: float) -> int:
 
 
 def cluster_value(case: Case, path: str) -> str:
+    """What a case has in the field that it clusters by. Empty for nothing."""
     value = lookup(case.fields, path)
     return "" if value in (None, [], {}) else as_text(value).strip()
 

@@ -24,12 +24,12 @@ class RenderError(UndecidedError):
 # Also where a filter or `~` makes a text of one, it is JSON and not what Python would print.
 class _List(list[Any]):
     def __str__(self) -> str:
-        return _printed(self)  # type: ignore[no-any-return]
+        return _print_value(self)  # type: ignore[no-any-return]
 
 
 class _Dict(dict[str, Any]):
     def __str__(self) -> str:
-        return _printed(self)  # type: ignore[no-any-return]
+        return _print_value(self)  # type: ignore[no-any-return]
 
 
 class _Null:
@@ -59,7 +59,7 @@ def _printable(value: Any) -> Any:
     return _List(map(_printable, value)) if isinstance(value, list) else value
 
 
-def _printed(value: Any) -> Any:
+def _print_value(value: Any) -> Any:
     if isinstance(value, list | tuple | dict):
         return json.dumps(value, ensure_ascii=False, default=_as_json)
     return "" if value is None else value
@@ -86,7 +86,7 @@ def _make_environment() -> "Environment":
                 return obj[attribute]
             return super().getattr(None if obj is _NULL else obj, attribute)
 
-    made = FieldsFirst(undefined=StrictUndefined, autoescape=False, finalize=_printed)
+    made = FieldsFirst(undefined=StrictUndefined, autoescape=False, finalize=_print_value)
     made.policies["json.dumps_kwargs"] = {
         "sort_keys": True,
         "ensure_ascii": False,

@@ -34,17 +34,17 @@ def abridge_inputs(fields: Fields, output: Output | None) -> Fields:
     """A case's fields, with a few words for each picture and for the conversation that is drawn."""
     steps = output.steps if output and has_conversation(output.steps) else None
 
-    def shown(value: Any) -> Any:
+    def abridge(value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: shown(one) for name, one in value.items()}
+            return {name: abridge(one) for name, one in value.items()}
         if not isinstance(value, list):
             return without_pictures(value) if isinstance(value, str) else value
         with suppress(UndecidedError):
             if steps and read_steps(value) == steps:
                 return f"(the {plural(len(steps), 'step')} of the conversation)"
-        return list(map(shown, value))
+        return list(map(abridge, value))
 
-    return dict(shown(fields))
+    return dict(abridge(fields))
 
 
 def call_text(call: ToolCall) -> str:

@@ -115,7 +115,7 @@ class _Builder:
         self.sizes: dict[int, tuple[int, int]] = {}
 
     def build_checked(self, root: Node) -> Any:
-        values, characters = self._expanded_size(root, 0)
+        values, characters = self._measure_expanded(root, 0)
         if values - len(self.sizes) > limits.YAML_ALIAS_VALUES:
             limit = f"{limits.YAML_ALIAS_VALUES:,} values"
         elif characters > limits.YAML_ALIAS_CHARACTERS:
@@ -127,7 +127,7 @@ class _Builder:
     def _error(self, node: Node, cause: str) -> InputError:
         return InputError(f"{shown_path(self.file.path)}:{node.start_mark.line + 1}: {cause}")
 
-    def _expanded_size(self, node: Node, depth: int) -> tuple[int, int]:
+    def _measure_expanded(self, node: Node, depth: int) -> tuple[int, int]:
         """How many values and characters a node has, once its aliases are written out."""
         if depth > limits.NESTING:
             raise self._error(node, "an alias refers to itself, or is nested too deeply")
@@ -135,7 +135,7 @@ class _Builder:
             self.sizes[id(node)] = 1, len(node.value)
         elif id(node) not in self.sizes:
             children = node.value if isinstance(node, SequenceNode) else chain(*node.value)
-            sizes = [self._expanded_size(child, depth + 1) for child in children]
+            sizes = [self._measure_expanded(child, depth + 1) for child in children]
             self.sizes[id(node)] = 1 + sum(n for n, _ in sizes), sum(n for _, n in sizes)
         return self.sizes[id(node)]
 
@@ -147,7 +147,7 @@ class _Builder:
             return [self._build(item, (*keys, at)) for at, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             self.file.starts[keys] = node.start_mark.index
-            return self._mapping(node, keys)
+            return self._build_mapping(node, keys)
         assert isinstance(node, ScalarNode)
         self._refuse_no_break_space(node)
         self.file.spans[keys] = (node.start_mark.index, node.end_mark.index)
@@ -163,7 +163,7 @@ class _Builder:
             if _NO_BREAK_SPACE.match(self.file.text, line_start):
                 raise self._error(node, _NO_BREAK_CAUSE)
 
-    def _mapping(self, node: MappingNode, keys: Keys) -> dict[str, Any]:
+    def _build_mapping(self, node: MappingNode, keys: Keys) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: list[Node] = []
         for key, value in node.value:
@@ -181,7 +181,7 @@ class _Builder:
         for parent in merged:
             if not isinstance(parent, MappingNode):
                 raise self._error(parent, "'<<' can only merge a mapping")
-            own = {**self._mapping(parent, (*keys, "<<")), **own}
+            own = {**self._build_mapping(parent, (*keys, "<<")), **own}
         return own
 
 

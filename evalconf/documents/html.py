@@ -333,9 +333,9 @@ class _Flow:
                 self._has_words = self._has_words or not text.isspace()
                 self._lines.add(text, node)
             elif node.tag == "p" and not node.attributes and not self._visibility.has_styles:
-                self._block(node)
+                self._read_block(node)
             elif node.is_element_node and not self._hides(node):
-                self._element(node)
+                self._read_element(node)
 
     def _descend(self, node: LexborNode, then: Callable[[], None] | None = None) -> None:
         if then:
@@ -353,41 +353,41 @@ class _Flow:
         is_struck = text and self._visibility.strikes(node)
         return f"~~{text}~~" if is_struck else text
 
-    def _element(self, node: LexborNode) -> None:
+    def _read_element(self, node: LexborNode) -> None:
         tag, names = node.tag or "", classes(node)
         if "page-notes" in names and not self._within:
             self._end_paragraph()
             self._outline.leave_sections()
         if tag in HEADINGS and not self._within:
-            self._heading(node, names)
+            self._read_heading(node, names)
         elif tag in ("ul", "ol", "menu"):
             self._break()
             self._lists.append(_list_markers(node))
             self._descend(node, self._leave_list)
         elif tag == "li":
-            self._item(node, names)
+            self._read_item(node, names)
         elif tag == "pre" or (tag == "table" and not _is_layout(node)):
             self._break()
             self._lines.add_verbatim(self._text(node) if tag == "pre" else self._table(node))
             self._has_words = True
             self._break()
         elif tag == "dt":
-            self._term(node, names)
+            self._read_term(node, names)
         elif tag in ("summary", "legend") or not _LABELS.isdisjoint(names) or _is_toggle(node):
-            self._label(self._text(node))
+            self._add_label(self._text(node))
         elif tag in ("details", "dl") or not _BOXES.isdisjoint(names) or _is_panel(node):
-            self._box(node)
+            self._read_box(node)
         elif tag in _BLOCKS and not self._visibility.strikes(node):
-            self._block(node)
+            self._read_block(node)
         elif tag in _BLOCKS:
             self._break()
             self._lines.add(self._text(node))
             self._has_words = True
             self._break()
         else:
-            self._inline(node, tag)
+            self._read_inline(node, tag)
 
-    def _inline(self, node: LexborNode, tag: str) -> None:
+    def _read_inline(self, node: LexborNode, tag: str) -> None:
         lines = self._lines
         if tag == "br":
             lines.add("\n") if self._within == "pre" else lines.end_line()
@@ -413,7 +413,7 @@ class _Flow:
         else:
             self._descend(node)
 
-    def _block(self, node: LexborNode) -> None:
+    def _read_block(self, node: LexborNode) -> None:
         self._break()
         self._descend(node, self._break)
 
@@ -428,7 +428,7 @@ class _Flow:
             (self._outline.add_label if is_label else self._outline.add_paragraph)(text)
         self._has_words = False
 
-    def _heading(self, node: LexborNode, names: list[str]) -> None:
+    def _read_heading(self, node: LexborNode, names: list[str]) -> None:
         self._end_paragraph()
         title = self._text(node).strip(_PERMALINK_SIGNS)
         if "document-title" in names:
@@ -436,7 +436,7 @@ class _Flow:
         else:
             self._outline.add_heading(int((node.tag or "")[1]), title, _find_heading_anchor(node))
 
-    def _item(self, node: LexborNode, names: list[str]) -> None:
+    def _read_item(self, node: LexborNode, names: list[str]) -> None:
         lines, outer = self._lines, self._lines.indent
         is_apart = "apart" in names and len(self._lists) == 1 and not self._within
         self._end_paragraph() if is_apart else lines.end_line()
@@ -468,7 +468,7 @@ class _Flow:
             return "; ".join([*captions, *table.header, *table.rows])
         return "\n".join([*captions, self._outline.note_table(table)])
 
-    def _label(self, text: str) -> None:
+    def _add_label(self, text: str) -> None:
         self._break()
         if self._lists or self._within:
             self._lines.add_verbatim(text)
@@ -476,9 +476,9 @@ class _Flow:
         else:
             self._outline.add_label(text)
 
-    def _box(self, node: LexborNode) -> None:
+    def _read_box(self, node: LexborNode) -> None:
         if self._lists or self._within:
-            self._block(node)
+            self._read_block(node)
         else:
             self._break()
             depth = self._outline.open_box()
@@ -486,21 +486,21 @@ class _Flow:
             if node.tag == "dl":
                 self._terms.append(depth + 1)
                 self._pending.append(self._leave_terms)
-            self._block(node)
+            self._read_block(node)
         if tab := self._visibility.tab_of(node):
-            self._label(self._text(tab))
+            self._add_label(self._text(tab))
         if "-" in (node.tag or ""):
             pairs = ((name, value or "") for name, value in node.attributes.items())
-            self._label("\n".join(pick_shown_attributes(pairs)))
+            self._add_label("\n".join(pick_shown_attributes(pairs)))
 
-    def _term(self, node: LexborNode, names: list[str]) -> None:
+    def _read_term(self, node: LexborNode, names: list[str]) -> None:
         """A term with its definitions is a box. Sphinx's signatures have anchors of their own."""
         before = _element_before(node)
         if self._terms and not (self._lists or self._within or (before and before.tag == "dt")):
             self._break()
             self._outline.close_box(self._terms[-1])
             self._outline.open_box(node.id or "" if "sig" in names else "")
-        self._label(self._text(node))
+        self._add_label(self._text(node))
 
     def _leave_terms(self) -> None:
         self._terms.pop()

@@ -175,12 +175,12 @@ def parse_mdx(text: str, outline: Outline) -> None:
 
 
 def _add_block_rules(parser: MarkdownIt) -> None:
-    for rule in (_indented_box, _fenced_box, _directive_line):
+    for rule in (_parse_indented_box, _parse_fenced_box, _skip_directive_line):
         parser.block.ruler.before("table", rule.__name__, rule, {"alt": INTERRUPTS})
     parser.core.ruler.after("block", "structure", _mark_structure)
 
 
-def _indented_box(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _parse_indented_box(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """MkDocs: `!!! note "Title"`, `??? faq "Question"` and `=== "Tab"`, with an indented body."""
     if not (opening := _INDENTED.match(_line_at(state, start))):
         return False
@@ -202,7 +202,7 @@ def _indented_box(state: StateBlock, start: int, end: int, silent: bool) -> bool
     return True
 
 
-def _fenced_box(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _parse_fenced_box(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """`:::tip[Title]`, `::: tip Title`, `:::{tip}` or `/// tip | Title`, and the closing line."""
     line = _line_at(state, start)
     if not (fence := _FENCE.match(line)):
@@ -233,7 +233,7 @@ def _fenced_box(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
-def _directive_line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _skip_directive_line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """A line that is an order to the generator: an include, a table of contents, a link target."""
     line = _line_at(state, start)
     if not ((snippet := _SNIPPET.match(line)) or _UNSHOWN.match(line)):
@@ -268,15 +268,15 @@ def _mark_structure(state: StateCore) -> None:
 
 
 def _add_component_rules(parser: MarkdownIt) -> None:
-    parser.block.ruler.before("table", "tags", _tag_lines, {"alt": INTERRUPTS})
-    parser.block.ruler.before("table", "shortcode", _shortcode_line, {"alt": INTERRUPTS})
-    parser.block.ruler.before("table", "script", _script)
-    parser.block.ruler.at("html_block", _html_before_fence, {"alt": INTERRUPTS[:3]})
-    parser.inline.ruler.before("html_inline", "tag", _inline_tag)
-    parser.inline.ruler.before("html_inline", "braces", _inline_braces)
+    parser.block.ruler.before("table", "tags", _parse_tag_lines, {"alt": INTERRUPTS})
+    parser.block.ruler.before("table", "shortcode", _parse_shortcode_line, {"alt": INTERRUPTS})
+    parser.block.ruler.before("table", "script", _skip_script)
+    parser.block.ruler.at("html_block", _parse_html_before_fence, {"alt": INTERRUPTS[:3]})
+    parser.inline.ruler.before("html_inline", "tag", _parse_inline_tag)
+    parser.inline.ruler.before("html_inline", "braces", _parse_inline_braces)
 
 
-def _html_before_fence(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _parse_html_before_fence(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """CommonMark reads on to a blank line, so that a fence's end would open code without end."""
     line = _line_at(state, start)
     if not line.startswith("<"):
@@ -294,7 +294,7 @@ def _html_before_fence(state: StateBlock, start: int, end: int, silent: bool) ->
     return html_block(state, start, end, silent)
 
 
-def _tag_lines(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _parse_tag_lines(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Tags alone on their lines, whose content is Markdown."""
     line = _line_at(state, start)
     if not line.startswith("<") or not (_page_of(state.env).is_mdx or " markdown" in line):
@@ -315,7 +315,7 @@ def _tag_lines(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
-def _shortcode_line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _parse_shortcode_line(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """Hugo's `{{< note >}}`, or the `{% note %}` of Jekyll, GitBook and Markdoc."""
     line = _line_at(state, start)
     if not line.startswith("{"):
@@ -339,7 +339,7 @@ def _shortcode_line(state: StateBlock, start: int, end: int, silent: bool) -> bo
     return True
 
 
-def _script(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+def _skip_script(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """In MDX: imports, exports, comments, and elements whose content is no Markdown."""
     if not _page_of(state.env).is_mdx:
         return False
@@ -356,7 +356,7 @@ def _script(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         state.line = stop
         return True
     if line.startswith("{") and not line.startswith(("{/*", "{{", "{%")):
-        return _expression_lines(state, start, at)
+        return _skip_expression_lines(state, start, at)
     if line.startswith("{/*"):
         closing = "*/}"
     elif verbatim := _VERBATIM.match(line):
@@ -373,7 +373,7 @@ def _script(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     return True
 
 
-def _expression_lines(state: StateBlock, start: int, at: int) -> bool:
+def _skip_expression_lines(state: StateBlock, start: int, at: int) -> bool:
     """Code of several lines, such as a loop that makes a list."""
     found = EXPRESSION.match(state.src, at)
     if not found or "\n" not in found[0] or _jsx_literal(found[0]) is not None:
@@ -386,7 +386,7 @@ def _expression_lines(state: StateBlock, start: int, at: int) -> bool:
     return True
 
 
-def _inline_tag(state: StateInline, silent: bool) -> bool:
+def _parse_inline_tag(state: StateInline, silent: bool) -> bool:
     if state.src[state.pos] != "<":
         return False
     if _page_of(state.env).is_mdx and state.src.startswith(("<>", "</>"), state.pos):
@@ -406,7 +406,7 @@ def _inline_tag(state: StateInline, silent: bool) -> bool:
     return True
 
 
-def _inline_braces(state: StateInline, silent: bool) -> bool:
+def _parse_inline_braces(state: StateInline, silent: bool) -> bool:
     if state.src[state.pos] != "{":
         return False
     if shortcode := SHORTCODE.match(state.src, state.pos, state.posMax):
@@ -435,10 +435,10 @@ def _line_after(state: StateBlock, start: int, position: int) -> int:
 
 
 def _add_inline_rules(parser: MarkdownIt) -> None:
-    parser.inline.ruler.before("strikethrough", "extensions", _extension)
+    parser.inline.ruler.before("strikethrough", "extensions", _parse_extension)
 
 
-def _extension(state: StateInline, silent: bool) -> bool:
+def _parse_extension(state: StateInline, silent: bool) -> bool:
     source, at = state.src, state.pos
     before, text, html = source[at - 1 : at], "", ""
     if source[at] == "*" and before.isdigit() and source[at + 1 : at + 2].isdigit():

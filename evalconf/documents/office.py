@@ -38,6 +38,7 @@ def open_package(data: bytes) -> io.BytesIO:
 
 
 def select(element: Any, path: str) -> list[Any]:
+    """Find by an XPath that uses Office's usual prefixes."""
     return list(etree.XPath(path, namespaces=_NAMESPACES)(element))
 
 

@@ -405,10 +405,10 @@ def _open(data: bytes) -> PdfDocument:
 
 def _blocks(page: PdfPage) -> _Blocks:
     with closing(page):
-        return [*_find_blocks(_read_lines(_upright_text(page))), *_read_filled_in(page)]
+        return [*_find_blocks(_read_lines(_read_upright_text(page))), *_read_filled_in(page)]
 
 
-def _upright_text(page: PdfPage) -> PdfTextPage:
+def _read_upright_text(page: PdfPage) -> PdfTextPage:
     """PDFium orders words as they are shown, which mixes the lines of a page on its side."""
     text = page.get_textpage()
     count = text.count_chars()

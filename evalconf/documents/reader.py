@@ -81,7 +81,7 @@ class Skipped(NamedTuple):
 
 
 @dataclass
-class Listing:
+class FolderContents:
     """A folder's files: those to read, those that are hard errors, and those left out."""
 
     files: list[SourceFile] = field(default_factory=list)
@@ -91,11 +91,11 @@ class Listing:
 
 def list_sources(
     root: Path, place: str, *, exclude: Sequence[str], eval_set: Path | None
-) -> Listing:
+) -> FolderContents:
     """List the documents below `root`. `place` names that folder's setting in an error."""
     if not root.is_dir():
         raise InputError(f"{place}: there is no folder {shown_path(root)}")
-    listing = Listing()
+    listing = FolderContents()
     folders = [(root, "")]
     while folders:
         folder, prefix = folders.pop()
@@ -148,7 +148,7 @@ def _each_type_first(names: list[str]) -> list[str]:
     return list(dict.fromkeys([*sorted(firsts.values()), *names]))
 
 
-def _add(listing: Listing, name: str, path: Path, root: Path) -> None:
+def _add(listing: FolderContents, name: str, path: Path, root: Path) -> None:
     kind = FORMATS.get(path.suffix.lower())
     if kind is None and not path.is_dir():
         listing.skipped.append(Skipped(name, "not a type that evalconf reads"))
@@ -217,11 +217,11 @@ class SourceReader:
     def _sources(self, file: SourceFile) -> list[Source]:
         if file.format == "chunks":
             return _read_prechunked(file.path, file.name)
-        outline = self._outline(file)
+        outline = self._parse_file(file)
         chunks = cut_into_chunks(file.name, outline.paragraphs, self._chunking)
         return [Source(file.name, chunks, tuple(outline.warnings))]
 
-    def _outline(self, file: SourceFile) -> Outline:
+    def _parse_file(self, file: SourceFile) -> Outline:
         if file.format in _ZIPPED:
             try:
                 check_unpacked_size(file.path)

@@ -177,7 +177,7 @@ class _StandIn(Directive):
     def run(self) -> list[nodes.Node]:
         page: _SphinxPage = self.state.document.settings.page
         domain, _, name = self.name.lower().rpartition(":")
-        arguments, options, body = self._parts(is_object=bool(_OBJECTS.fullmatch(name)))
+        arguments, options, body = self._split_parts(is_object=bool(_OBJECTS.fullmatch(name)))
         argument = " ".join(arguments)
         if name in ("module", "currentmodule", "automodule"):
             page.module = "" if argument == "None" else argument
@@ -186,11 +186,11 @@ class _StandIn(Directive):
             return [nodes.Text("")]
         if _ELSEWHERE.fullmatch(name):
             page.outline.name_unread(f"{name} {argument}")
-            return self._parsed(body) if name != "autosummary" else []
+            return self._parse_body(body) if name != "autosummary" else []
         if _UNSHOWN.fullmatch(name) or (name == "only" and argument in _NOT_THE_SITE):
             return []
         if name in ("module", "currentmodule"):
-            return self._parsed(body)
+            return self._parse_body(body)
         if _CODE.fullmatch(name):
             code = "\n".join([*arguments, *body] if name == "math" else body)
             title = options.get("caption", argument if name == "code-tab" else "")
@@ -213,7 +213,7 @@ class _StandIn(Directive):
         title = "" if _UNTITLED.fullmatch(name) else _TITLES.get(name, "{}").format(argument)
         return self._box(title, content)
 
-    def _parts(self, *, is_object: bool) -> tuple[list[str], dict[str, str], StringList]:
+    def _split_parts(self, *, is_object: bool) -> tuple[list[str], dict[str, str], StringList]:
         """The arguments, the options and the body."""
         lines = self.block_text.split("\n")
         first, content = lines[0].partition("::")[2].strip(), self.content
@@ -237,11 +237,11 @@ class _StandIn(Directive):
         outer = page.classes
         if name in ("class", "exception"):
             page.classes = [*outer, argument.partition("(")[0].strip()]
-        content = self._parsed(body)
+        content = self._parse_body(body)
         page.classes = outer
         return content
 
-    def _parsed(self, body: StringList) -> list[nodes.Node]:
+    def _parse_body(self, body: StringList) -> list[nodes.Node]:
         holder = nodes.container()
         self.state.nested_parse(body, self.content_offset, holder, match_titles=self.name == "only")
         return list(holder.children)

@@ -31,7 +31,7 @@ from evalconf.project.fixtures import ChunkFinder, Fixture, expected_passages, r
 from evalconf.project.settings import GatePolicy
 from evalconf.runs.clusters import rate_of
 from evalconf.runs.compare.comparison import compare_runs
-from evalconf.runs.compare.findings import Comparison, Row
+from evalconf.runs.compare.findings import Comparison, OutcomeRow
 from evalconf.runs.graders.panel import list_unsupported_facts
 from evalconf.stats.paired import p_text
 from evalconf.store.results import Results
@@ -148,7 +148,7 @@ def _has_applied(run: Run, grader: str) -> bool:
     return bool(rate_of(run.tally, grader).n) or grader in run.tally.scores
 
 
-def _describe_loss(policy: GatePolicy, row: Row, unasked: int, by_chance: int) -> str | None:
+def _describe_loss(policy: GatePolicy, row: OutcomeRow, unasked: int, by_chance: int) -> str | None:
     table, failing, idle = row.table, row.drifts["fail"], row.drifts["na"]
     # A case with nothing to check that now fails is broken. One that stops being checked is no fix.
     broke = failing.broke
@@ -323,7 +323,8 @@ def _compare_passages(
             words = set(old.text.split())
             new = max(twins, key=lambda twin: len(words.intersection(twin.text.split())))
             came.remove(new)
-            yield ChangedPassage(old.ref, *_cut(old.text, new.text, hide))
+            was, now = _cut(old.text, new.text, hide)
+            yield ChangedPassage(old.ref, before=was, after=now)
         else:
             yield ChangedPassage(old.ref, excerpt(hide(old.text), _KEPT_CHARACTERS), None)
     for new in came:

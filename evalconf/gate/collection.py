@@ -43,7 +43,7 @@ _SHORTEST_PREFIX = 4
 
 
 def no_progress(_: str) -> None:
-    pass
+    """For a caller that shows no progress."""
 
 
 @dataclass

@@ -385,7 +385,7 @@ def _conclude(
 
 def _gate_event(collection: OpenCollection, action: Action, report: GateReport, why: str) -> Event:
     event = collection.event(action, report.candidate, report.basis.active, why)
-    return replace(event, report=report.stored())
+    return replace(event, report=report.encode())
 
 
 def needs_approval(policy: GatePolicy, report: GateReport) -> bool:
@@ -422,6 +422,7 @@ def find_approval(
 
 
 def waived_by(approval: Decision | None) -> Sequence[str]:
+    """The stages that an approval lets fail."""
     return approval.waiver.stages if approval and approval.waiver else ()
 
 

@@ -297,7 +297,7 @@ class GateReport(Struct, frozen=True):
         broken = f", {plural(len(self.answers.broken), 'case')} broken" if self.answers else ""
         return f"hit rate {before.hit_rate.k}/{after.n} → {after.k}/{after.n}{broken}"
 
-    def stored(self) -> str:
+    def encode(self) -> str:
         if search := self.evaluation:
             before = search.before and search.before.with_bare_counts()
             search = replace(search, before=before, after=search.after.with_bare_counts())

@@ -117,7 +117,7 @@ def drop_snapshot(project: Project, name: str | None, wanted: str, by: str | Non
 
 def ingest(collection: OpenCollection, progress: Progress = no_progress) -> CreatedSnapshot:
     """Read the sources into a snapshot. Files that the store knows are not parsed again."""
-    settings = IndexSettings.configured(collection.project, collection.name).to_json()
+    settings = IndexSettings.from_project(collection.project, collection.name).to_json()
     with collection.turn_to_ingest():
         read = read_sources(collection.project, collection.name, collection.snapshots, progress)
         sources = read.sources

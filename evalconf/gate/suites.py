@@ -166,7 +166,7 @@ def drop_blind_suites(project: Project, collection: str, inputs: GateInputs) -> 
     Such a target would answer alike on both sides, and always pass.
     """
 
-    async def loaded(services: Services) -> GateInputs:
+    async def load(services: Services) -> GateInputs:
         suites, not_run = [], list(inputs.not_run)
         for suite in inputs.suites:
             setup = TargetSetup(
@@ -192,7 +192,7 @@ def drop_blind_suites(project: Project, collection: str, inputs: GateInputs) -> 
                 )
         return inputs._replace(suites=suites, not_run=not_run)
 
-    return with_services(project, CallOptions(), loaded) if inputs.suites else inputs
+    return with_services(project, CallOptions(), load) if inputs.suites else inputs
 
 
 def _takes_snapshot(project: Project, target: str | None) -> bool:

@@ -122,7 +122,7 @@ class Findings(Struct, dict=True):
 
     @cached_property
     def slices(self) -> dict[str, Confusion]:
-        return self.measurement.sliced(self.drafts, self.by)
+        return self.measurement.slice_pile(self.drafts, self.by)
 
     def is_trusted(self, part: Confusion) -> bool:
         return not list_trust_obstacles(self.measurement, self.drafts, part, self.trust)

@@ -30,9 +30,9 @@ from evalconf.project.labels import (
     add_drafts,
     draft_of,
     given_path,
-    id_of,
     outdated_drafts,
     questions_of,
+    read_draft_id,
     read_drafts,
     shared_random,
     with_labels,
@@ -170,7 +170,7 @@ def set_piles(project: Project, judge: str, piles: Mapping[str, str]) -> Path:
     with take_turn(project.home, f"{judge}.labels"):
         lines = lines_of(path)
         for record in read_records(path, known=LABEL_FIELDS) if lines else ():
-            if (draft_id := id_of(record)) in piles:
+            if (draft_id := read_draft_id(record)) in piles:
                 lines[record.line - 1] = json_line(record.data | {"pile": piles[draft_id]})
                 left.pop(draft_id, None)
         lines += [json_line({"draft_id": key, "pile": pile}) for key, pile in left.items()]
@@ -251,6 +251,7 @@ def overrule(project: Project, run: Run, result: Result, judge: str, reason: str
 
 
 def stamp_labels(project: Project, judge: str) -> LabelStamps:
+    """Give values that differ whenever the judge's drafts, or its labels, were written."""
     drafts, labels = (
         [way(project, judge, kind) for way in (given_path, writable_path)]
         for kind in ("drafts", "labels")

@@ -25,6 +25,8 @@ from evalconf.project.pins import default_target
 
 
 class NewJudge(Struct, frozen=True):
+    """What `judge new` has written into the project."""
+
     name: str
     question: str
     sees: list[str]

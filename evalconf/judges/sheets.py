@@ -57,6 +57,8 @@ class _SheetRow(Struct, frozen=True):
 
 
 class ExportedSheet(Struct, frozen=True):
+    """How many drafts went into a sheet."""
+
     drafts: int
     unlabelled: int  # of those. They come first.
 
@@ -256,7 +258,7 @@ class _SheetReader:
     def read(self) -> list[GivenLabel]:
         given: dict[str, tuple[GivenLabel, Record]] = {}
         mistakes, changed = [], []
-        for record, stamp in self._rows():
+        for record, stamp in self._read_rows():
             typed = _cell(record, "verdict")
             word = loose_form(typed).strip(" .!'\"\ufe0f")
             if word in _UNANSWERED:
@@ -266,7 +268,7 @@ class _SheetReader:
             elif (draft := self._draft_of(record, stamp)) is None:
                 name = excerpt(_cell(record, "draft_id"), 40)
                 changed.append(f"{record.place}: '{self._judge}' has no draft '{name}'")
-            elif cause := self._difference(record, stamp, draft):
+            elif cause := self._find_difference(record, stamp, draft):
                 changed.append(f"{record.place}: {cause}")
             else:
                 label = GivenLabel(draft, _VERDICTS[word], _cell(record, "reason"))
@@ -297,7 +299,7 @@ class _SheetReader:
             )
         return [label for label, _ in given.values()]
 
-    def _rows(self) -> Iterator[tuple[Record, _Stamp | None]]:
+    def _read_rows(self) -> Iterator[tuple[Record, _Stamp | None]]:
         for record in read_records(self._path, known=_COLUMNS):
             for column in ("draft_id", "verdict"):
                 if column not in record.data:
@@ -346,7 +348,7 @@ class _SheetReader:
             return self._by_key.get(stamp.draft_key)
         return self._by_id.get(_cell(record, "draft_id"))
 
-    def _difference(self, record: Record, stamp: _Stamp | None, draft: Draft) -> str | None:
+    def _find_difference(self, record: Record, stamp: _Stamp | None, draft: Draft) -> str | None:
         """Why the row's verdict may not be about this draft as it is."""
         if stamp and stamp.content != _content_hash(draft, _shown(self._settings, draft)):
             return f"'{draft.id}', or what the judge sees with it, has changed since the export"

@@ -53,7 +53,8 @@ class Audit(Struct, frozen=True):
         """The true failure rate. None until all are labelled: those put off are not random."""
         if self.waiting:
             return None
-        return AuditedRate(*post_stratified(list(self.strata.values())), len(self.sample.drafts))
+        value, interval = post_stratified(list(self.strata.values()))
+        return AuditedRate(value=value, interval=interval, n=len(self.sample.drafts))
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -111,6 +112,7 @@ def draw_from_results(
 
 
 def sum_up_audit(project: Project, judge: str, sample: AuditSample) -> Audit:
+    """Set the labels on an audit's sample against the judge's verdicts."""
     question, drafts = project.config.judges[judge].question, read_drafts(project, judge)
     fails = {
         draft.id: draft.fails

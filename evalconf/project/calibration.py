@@ -111,7 +111,7 @@ class Measurement(Struct, frozen=True):
     def confusion(self) -> Confusion:
         return Confusion.of(self.cells.values())
 
-    def sliced(self, pile: Iterable[Draft], by: str | None) -> dict[str, Confusion]:
+    def slice_pile(self, pile: Iterable[Draft], by: str | None) -> dict[str, Confusion]:
         cells = defaultdict(list)
         for draft in pile if by else ():
             if draft.key not in self.cells:
@@ -220,7 +220,7 @@ def decide_trust(
     measurement: Measurement, pile: list[Draft], trust: TrustPolicy
 ) -> Trusted | Untrusted:
     """The trust that a measurement earns. With `trust.by`, every slice must earn it."""
-    slices = measurement.sliced(pile, trust.by)
+    slices = measurement.slice_pile(pile, trust.by)
     short_of = {
         value: list_trust_obstacles(measurement, pile, part, trust)
         for value, part in slices.items()

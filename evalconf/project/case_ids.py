@@ -14,8 +14,8 @@ from evalconf.core.records import (
     column_name,
     find_item_starts,
     has_json_lines,
-    is_known_column,
     list_start,
+    make_column_matcher,
 )
 from evalconf.core.tables import read_table, separator_of
 from evalconf.core.yaml_files import read_yaml
@@ -46,7 +46,9 @@ def write_ids(project: Project, suite: str) -> int:
         with collect_notices(lambda _: None):
             for path, cases in by_file.items():
                 text = originals[path].removeprefix("\ufeff").replace("\r\n", "\n")
-                rewrite_text(path, _edited(text, _plan_edits(project, suite, path, text, cases)))
+                rewrite_text(
+                    path, _apply_edits(text, _plan_edits(project, suite, path, text, cases))
+                )
             after = Dataset(project, suite)
         if after.hash != before.hash or after.unnamed:
             raise InputError("the cases would change")
@@ -61,7 +63,7 @@ def write_ids(project: Project, suite: str) -> int:
     return len(before.unnamed)
 
 
-def _edited(text: str, edits: Iterator[_Edit]) -> str:
+def _apply_edits(text: str, edits: Iterator[_Edit]) -> str:
     parts, done = [], 0
     for at, addition in sorted(edits):
         parts += [text[done:at], addition]
@@ -117,7 +119,7 @@ def _list_of_cases(project: Project, suite: str, path: Path, whole: Any) -> str 
 def _plan_table_edits(
     path: Path, text: str, lines: list[int], cases: list[tuple[int, str]], known: list[str]
 ) -> Iterator[_Edit]:
-    is_known = is_known_column(known)
+    is_known = make_column_matcher(known)
     header, *rows = read_table(path, is_known, raw=True)
     separator = separator_of(path, is_known)
     columns = [column_name(cell, known) for cell in header.cells]

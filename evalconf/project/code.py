@@ -150,10 +150,10 @@ def with_imports(root: Path, files: Iterable[Path]) -> list[Path]:
         searched = len(folders)
         for file in found:  # it grows as it is walked
             mentions = _find_mentions(_text(file))
-            folders |= dict.fromkeys(_added_folders(root, file, mentions))
+            folders |= dict.fromkeys(_find_added_folders(root, file, mentions))
             by_path = [path for text in mentions.paths for path in _files_named(text, folders)]
             folders |= dict.fromkeys(path.parent for path in by_path)  # for their neighbours
-            for path in (*_imported(file, mentions, list(folders), tried), *by_path):
+            for path in (*_find_imported(file, mentions, list(folders), tried), *by_path):
                 if path not in known and is_users(str(path)):
                     found.append(path)
                     known.add(path)
@@ -193,7 +193,7 @@ def _list_usual_folders(root: Path, files: list[Path]) -> Iterator[Path]:
         yield Path(normpath(Path(folder).absolute()))
 
 
-def _added_folders(root: Path, file: Path, mentions: _Mentions) -> Iterator[Path]:
+def _find_added_folders(root: Path, file: Path, mentions: _Mentions) -> Iterator[Path]:
     """Those that it may put on `sys.path`, or join to the name of a file."""
     if not (mentions.extends_path or any(text.endswith(".py") for text in mentions.paths)):
         return
@@ -204,7 +204,7 @@ def _added_folders(root: Path, file: Path, mentions: _Mentions) -> Iterator[Path
         yield from map(Path, filter(isdir, named))
 
 
-def _imported(
+def _find_imported(
     file: Path, mentions: _Mentions, folders: list[Path], tried: set[tuple[str, ...]]
 ) -> Iterator[Path]:
     for dots, parts in mentions.modules:

@@ -126,14 +126,14 @@ def _merge_inputs(project: Project) -> list[Path]:
 
 def _read_conflicted_lock(project: Project) -> PinTree | None:
     """Merge the two sides of a lock that has conflict markers. None if it has none."""
-    if text := _conflicted(path := lock_path(project)):
+    if text := _read_if_conflicted(path := lock_path(project)):
         return _merge_locks(*(parse_lock(side, path) for side in _sides(text, path)))
     return None
 
 
 def _merge_baselines(project: Project) -> Iterator[Path]:
     for path in _baselines(project):
-        if text := _conflicted(path):
+        if text := _read_if_conflicted(path):
             # Loaded again, since the baseline is to name the tag that was just raised.
             _merge_baseline(load_project(project.source.path), path, text)
             yield path
@@ -143,29 +143,29 @@ def _warn_of_remaining_conflicts(project: Project) -> None:
     unmerged = run_git(project.root, "diff", "--name-only", "--relative", "--diff-filter=U", "-z")
     for name in filter(None, unmerged.split("\0")):
         with suppress(InputError):
-            if _conflicted(project.root / name):
+            if _read_if_conflicted(project.root / name):
                 notify(f"{shown_path(project.root / name)} still has conflict markers: {BY_HAND}")
 
 
 def _refuse_conflicted_baselines(project: Project) -> None:
     for path in _baselines(project):
-        files.refuse_conflicts(_conflicted(path), path)
+        files.refuse_conflicts(_read_if_conflicted(path), path)
 
 
 def _baselines(project: Project) -> list[Path]:
     return sorted(project.root.glob("suites/*/baseline.*.json"))
 
 
-def _conflicted(path: Path) -> str:
+def _read_if_conflicted(path: Path) -> str:
     """The file's text if it has conflict markers, else nothing."""
     if path.is_file() and any(line.startswith("<<<<<<< ") for line in read_lines(path)):
         return "".join(read_lines(path))
     return ""
 
 
-def _settled(text: str, path: Path, hint: str = BY_HAND) -> str:
+def _require_settled(text: str, path: Path, hint: str = BY_HAND) -> str:
     if line := conflict_line(text):
-        raise ConflictError(path, conflict_line(_conflicted(path)) or line, hint)
+        raise ConflictError(path, conflict_line(_read_if_conflicted(path)) or line, hint)
     return text
 
 
@@ -173,20 +173,20 @@ def _sides(text: str, path: Path) -> list[str]:
     hint = (
         f"some markers are missing: bring them back with `git checkout --merge {shown_path(path)}`"
     )
-    return [_settled(side, path, hint) for side in _split_conflicts(text)]
+    return [_require_settled(side, path, hint) for side in _split_conflicts(text)]
 
 
 def _merge_tags(path: Path) -> None:
-    if text := _conflicted(path):
+    if text := _read_if_conflicted(path):
         rewrite_text(path, text := _with_later_tags(text))
-        _settled(text, path)
+        _require_settled(text, path)
 
 
 def _merge_case_files(project: Project) -> Iterator[Path]:
     """Settle the files whose one conflict is that both sides added cases at the end."""
     paths = (path for suite in project.config.suites for path in find_case_files(project, suite))
     for path in dict.fromkeys(paths):
-        if path.suffix.lower() in (".xlsx", ".parquet") or not (text := _conflicted(path)):
+        if path.suffix.lower() in (".xlsx", ".parquet") or not (text := _read_if_conflicted(path)):
             continue
         with suppress(ConflictError):
             deque(read_records(path), 0)
@@ -200,7 +200,7 @@ def _merge_case_files(project: Project) -> Iterator[Path]:
             part.startswith(("-", "#")) for part in added
         )
         both = ours + theirs.removeprefix(base) if base and whole else text
-        rewrite_text(path, _settled(both, path))
+        rewrite_text(path, _require_settled(both, path))
         yield path
 
 
@@ -209,13 +209,13 @@ def _merge_logs(project: Project) -> Iterator[Path]:
     for judge in project.config.judges:
         paths += [writable_path(project, judge, kind) for kind in ("drafts", "labels")]
     for path in dict.fromkeys(paths):
-        if text := _conflicted(path):
-            rewrite_text(path, _settled(_resolve_conflicts(text, str.__add__), path))
+        if text := _read_if_conflicted(path):
+            rewrite_text(path, _require_settled(_resolve_conflicts(text, str.__add__), path))
             yield path
 
 
 def _merge_modes(project: Project) -> Iterator[Path]:
-    if text := _conflicted(path := failure_modes.modes_path(project)):
+    if text := _read_if_conflicted(path := failure_modes.modes_path(project)):
         sides = [_read_ancestor(path, text) or "{}", *_sides(text, path)]
         base, ours, theirs = (
             failure_modes.parse_modes(parse_json(side, path), path) for side in sides

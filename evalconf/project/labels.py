@@ -276,6 +276,7 @@ def judge_folder(project: Project, judge: str) -> Path:
 
 
 def questions_of(project: Project, judge: str) -> Questions:
+    """The wordings of a judge's question that count as today's."""
     return Questions(judge_folder(project, judge), project.config.judges[judge].question)
 
 
@@ -329,21 +330,24 @@ def with_labels(project: Project, judge: str, drafts: Sequence[Draft]) -> list[D
     return [_attach_labels(draft, rows, questions) for draft in drafts]
 
 
-def id_of(record: Record) -> str:
+def read_draft_id(record: Record) -> str:
     if not (draft_id := record.name("draft_id") or record.name("id")):
         raise record.error(f"'draft_id' is missing (the fields there: {', '.join(record.data)})")
     return draft_id
 
 
 def outdated_drafts(drafts: Sequence[Draft]) -> list[Draft]:
+    """Those whose labels answered another wording of the judge's question."""
     return [draft for draft in drafts if draft.is_outdated]
 
 
 def disputed_drafts(drafts: Sequence[Draft]) -> list[Draft]:
+    """Those whose labellers disagree, and that nobody has settled."""
     return [draft for draft in drafts if draft.verdicts.disputed]
 
 
 def require_labelled(project: Project, judge: str, drafts: list[Draft]) -> list[Draft]:
+    """Give the drafts that have a label. It is an error if there is none."""
     if labelled := [draft for draft in drafts if draft.label]:
         return labelled
     if not drafts:
@@ -376,7 +380,7 @@ def _records(
 
 
 def _read_draft(record: Record) -> Draft:
-    draft_id = id_of(record)
+    draft_id = read_draft_id(record)
     # Where drafts and labels share a file, a Python judge must not be handed the answer.
     hidden = ("draft", "verdict", "reason", "pile")
     fields = {name: value for name, value in record.data.items() if name not in hidden}
@@ -408,16 +412,16 @@ def _read_label_rows(project: Project, judge: str, drafts: Collection[str]) -> _
     rows: _Rows = defaultdict(list)
     given = given_path(project, judge, "labels")
     for record in _records(project, judge, "labels", known=list(LABEL_FIELDS), required=[]):
-        rows[id_of(record)].append((record, record.path != given))
+        rows[read_draft_id(record)].append((record, record.path != given))
     for path in _find_earlier_labels(project, judge):
         own: _Rows = defaultdict(list)
         for record in read_records(path, known=list(LABEL_FIELDS)):
-            if "draft" not in record.data and id_of(record) in drafts:
-                own[id_of(record)].append((record, False))
+            if "draft" not in record.data and read_draft_id(record) in drafts:
+                own[read_draft_id(record)].append((record, False))
         for draft_id, more in own.items():
             if any("verdict" in record.data for record, _ in (*more, *rows.get(draft_id, ()))):
                 both = [*rows[draft_id], *more]
-                rows[draft_id] = list(map(_signed, both)) if len(both) > len(more) else both
+                rows[draft_id] = list(map(_sign, both)) if len(both) > len(more) else both
     return rows
 
 
@@ -437,7 +441,7 @@ def _find_earlier_labels(project: Project, judge: str) -> list[Path]:
     return paths
 
 
-def _signed(row: tuple[Record, bool]) -> tuple[Record, bool]:
+def _sign(row: tuple[Record, bool]) -> tuple[Record, bool]:
     """Where two files label one draft, each is somebody's view, so that they can disagree."""
     record, is_added = row
     by = record.data.get("labelled_by") or record.path.name
@@ -487,7 +491,7 @@ def make_draft_of_output(run: Run, case: Case, output: Output) -> DraftLine:
     written = short_hash(digest([case.hash, output.text, output.trail()]))
     source = case.about.get("source") or f"{run.suite}/{case.id}"
     line: dict[str, Any] = {k: v for k, v in seen.items() if k not in ("id", "checks", "judge")}
-    shared: DraftLine = Redactor().for_others(line | {"draft": output.text})
+    shared: DraftLine = Redactor().redact_for_others(line | {"draft": output.text})
     return shared | {
         "draft_id": f"{case.id}-{written}",
         "source": as_text(source),

@@ -94,6 +94,7 @@ def parse_lock(text: str, path: Path) -> PinTree:
 
 
 def pin_project(project: Project, datasets: Iterable[Dataset], sections: Iterable[str]) -> PinTree:
+    """Make the lock's pins of these suites, and of all entries in these sections."""
     pins = {"suites": {dataset.suite: pin_suite(project, dataset) for dataset in datasets}}
     for section in sections:
         names = getattr(project.config, section)

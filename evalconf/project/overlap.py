@@ -84,10 +84,10 @@ class EvalCases:
             return found
         alike = self.situations.get(situation_text(record), [])
         if found in alike:
-            return self.agreeing(alike, record)
-        return self.agreeing([found], record) if found.startswith(FROM_TRACE) else found
+            return self.find_agreeing(alike, record)
+        return self.find_agreeing([found], record) if found.startswith(FROM_TRACE) else found
 
-    def agreeing(self, cases: Iterable[str], record: Mapping[str, Any]) -> str | None:
+    def find_agreeing(self, cases: Iterable[str], record: Mapping[str, Any]) -> str | None:
         """The first case that has no other value for any of the record's particulars."""
         own = find_particulars(record).items()
         for case in cases:

@@ -140,6 +140,7 @@ def search_pins(
 
 
 def pin_suite(project: Project, dataset: Dataset) -> PinTree:
+    """Make a suite's entry in the lock: its cases, its own target, and its graders."""
     target = default_target(project, dataset.suite)
     of_target = pin_target(project, target) if target else {}
     judges = {name: pin_judge(project, name) for name in dataset.judges}
@@ -180,6 +181,7 @@ class Move(Struct, frozen=True):
 
 
 def pin_text(value: Any) -> str:
+    """A pin's value as people are shown it."""
     if value is None or value == []:
         return "(unset)"
     if isinstance(value, list):
@@ -236,6 +238,7 @@ def pin_policy(project: Project, name: str) -> PinTree:
 
 
 def pin_run(project: Project, dataset: Dataset, target: str, *, with_judges: bool) -> Pins:
+    """Make the pins that a run of these cases on this target is stored with."""
     config, of_target = project.config, pin_target(project, target)
     judges = [name for name in config.judges if with_judges and name in dataset.judges]
     model, prompt = of_target.pop("model", None), of_target.pop("prompt", None)

@@ -54,6 +54,8 @@ class Question(NamedTuple):
 
 
 class EvalSet(NamedTuple):
+    """The questions that the gate tests a collection's search with."""
+
     questions: list[Question]
 
     @property

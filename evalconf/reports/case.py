@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import orjson
 
 from evalconf.checks.grounding import Citation, Quote, find_citations
-from evalconf.core.blocks import SIGNS, Lines, Phrase, Record, Section, Steps, Tone
+from evalconf.core.blocks import SIGNS, CaseFields, CaseSection, Lines, Phrase, Steps, Tone
 from evalconf.core.case import gist_of
 from evalconf.core.errors import EvalconfError
 from evalconf.core.fields import as_text, leaves
@@ -40,7 +40,7 @@ class CaseSections:
         self._pattern = next(iter(project.config.citation_patterns), None)
         self._finders: dict[str, ChunkFinder | None] = {}
 
-    def describe(self, run: Run, result: Result) -> list[Section]:
+    def describe(self, run: Run, result: Result) -> list[CaseSection]:
         """Describe what was asked, what came of it, and what the target had to go on."""
         return [
             *describe_question(result),
@@ -48,7 +48,7 @@ class CaseSections:
             *self.describe_inputs(result),
         ]
 
-    def describe_outcome(self, run: Run, result: Result, parts_at: int = 0) -> list[Section]:
+    def describe_outcome(self, run: Run, result: Result, parts_at: int = 0) -> list[CaseSection]:
         """Describe the steps, the answer and the grades.
 
         `parts_at` is the number of the step at which another run went another way.
@@ -63,15 +63,15 @@ class CaseSections:
         steps = describe_steps(result.steps, result.grades, parts_at)
         reasoning = _as_lines(output.reasoning if output else None, "muted")
         return _drop_empty(
-            Section("conversation", "Conversation", steps, remark=worst),
-            Section("reasoning", "Reasoning", reasoning, remark="not graded", is_aside=True),
-            Section("output", "Answer", Lines(answer), remark=_describe_call(result)),
-            Section("error", "Error", _as_lines(result.failure, "error")),
-            Section("checks", "Checks", _describe_checks(run, result)),
-            Section("attempts", "Attempts", _list_attempts(result)),
+            CaseSection("conversation", "Conversation", steps, remark=worst),
+            CaseSection("reasoning", "Reasoning", reasoning, remark="not graded", is_aside=True),
+            CaseSection("output", "Answer", Lines(answer), remark=_describe_call(result)),
+            CaseSection("error", "Error", _as_lines(result.failure, "error")),
+            CaseSection("checks", "Checks", _describe_checks(run, result)),
+            CaseSection("attempts", "Attempts", _list_attempts(result)),
         )
 
-    def describe_inputs(self, result: Result) -> list[Section]:
+    def describe_inputs(self, result: Result) -> list[CaseSection]:
         """Describe the case's note and fields, and the passages that were missed or found."""
         case = result.case
         retrieved = (result.output and result.output.passages) or ()
@@ -80,13 +80,15 @@ class CaseSections:
             orjson.loads(case.json) if case.json else case.fields, result.output
         )
         return _drop_empty(
-            Section("note", "Note", _as_lines(as_text(case.about.get("note") or ""))),
-            Section("missed", "Missed by the search", list_passages(self._missed(result.grades))),
-            Section("retrieved", "Retrieved", list_passages(retrieved, cited), is_aside=True),
-            Section("input", "Input", Record(fields), is_aside=True),
+            CaseSection("note", "Note", _as_lines(as_text(case.about.get("note") or ""))),
+            CaseSection(
+                "missed", "Missed by the search", list_passages(self._list_missed(result.grades))
+            ),
+            CaseSection("retrieved", "Retrieved", list_passages(retrieved, cited), is_aside=True),
+            CaseSection("input", "Input", CaseFields(fields), is_aside=True),
         )
 
-    def _missed(self, grades: Grades) -> list[Passage]:
+    def _list_missed(self, grades: Grades) -> list[Passage]:
         """A passage that has no text to show says why."""
         if not (blame := blame_of(grades)) or not blame.missed:
             return []
@@ -112,7 +114,7 @@ class CaseSections:
         return self._finders[fixture]
 
 
-def _drop_empty(*sections: Section) -> list[Section]:
+def _drop_empty(*sections: CaseSection) -> list[CaseSection]:
     return [section for section in sections if not section.is_empty]
 
 
@@ -124,7 +126,7 @@ def _join_lines(lines: Iterable[Sequence[Phrase]], gap: str = "\n") -> Lines:
     return Lines([phrase for line in lines for phrase in (Phrase(gap), *line)][1:])
 
 
-def describe_question(result: Result) -> list[Section]:
+def describe_question(result: Result) -> list[CaseSection]:
     """Describe what was asked. Where that is a subject line, the body that goes with it follows."""
     gist = gist_of(result.case, _QUESTION_LENGTH)
     if not gist or gist == excerpt(result.text or "", _QUESTION_LENGTH):
@@ -135,7 +137,7 @@ def describe_question(result: Result) -> list[Section]:
             body = as_text(values.get(f"{path.removesuffix('subject')}body", ""))
             asked = [Phrase(gist, "strong"), Phrase(f"  {excerpt(body, _QUESTION_LENGTH)}")]
             break
-    return [Section("question", "Question", Lines(asked))]
+    return [CaseSection("question", "Question", Lines(asked))]
 
 
 def describe_steps(steps: Sequence[Step], grades: Grades | None = None, parts_at: int = 0) -> Steps:
@@ -235,10 +237,10 @@ def list_passages(passages: Iterable[Passage], cited: Collection[str] = ()) -> L
     return _join_lines(listed, "\n\n")
 
 
-def describe_prompt(result: Result) -> list[Section]:
+def describe_prompt(result: Result) -> list[CaseSection]:
     """Describe the prompt that was sent, if there was one."""
     text = prompt_text(result) if result.worst.prompt else ""
-    return _drop_empty(Section("prompt", "Prompt", _as_lines(text), is_aside=True))
+    return _drop_empty(CaseSection("prompt", "Prompt", _as_lines(text), is_aside=True))
 
 
 def prompt_text(result: Result) -> str:

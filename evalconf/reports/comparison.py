@@ -25,7 +25,7 @@ from evalconf.core.text import money, plural, some_of
 from evalconf.core.transcript import find_divergence
 from evalconf.project.lock import describe_case_changes, describe_move
 from evalconf.reports.run import describe_answer, describe_case
-from evalconf.runs.compare.findings import Comparison, Row, ScoreRow, Shift
+from evalconf.runs.compare.findings import Comparison, OutcomeRow, ScoreRow, Shift
 from evalconf.stats.paired import (
     ALPHA,
     Paired,
@@ -35,7 +35,7 @@ from evalconf.stats.paired import (
     detectable_change,
     p_text,
     points,
-    score_change,
+    score_change_text,
 )
 from evalconf.stats.rates import score_text
 from evalconf.store.results import Results
@@ -87,7 +87,7 @@ def state_comparison(comparison: Comparison) -> Headline:
     table = total.table
     if not total.comparable:
         return Headline(f"This cannot be compared with {other}, as {total.obstacle}.", "error")
-    rows: list[Row | ScoreRow] = [*comparison.rows, *comparison.score_rows]
+    rows: list[OutcomeRow | ScoreRow] = [*comparison.rows, *comparison.score_rows]
     untrusted = {name for name, trust in comparison.after.trust.items() if not trust.is_believed}
     moved = {
         verdict: some_of(
@@ -225,17 +225,17 @@ def describe_changes(results: Results, comparison: Comparison, most: int) -> Ite
     statistics: list[Block] = [
         Paragraph(Phrase(sentence, "muted"))
         for row, sentence in describe_findings(comparison)
-        if not (isinstance(row, Row) and _is_unchanged(row))
+        if not (isinstance(row, OutcomeRow) and _is_unchanged(row))
     ]
     statistics.append(Paragraph(Phrase(describe_detectable(comparison.total), "muted")))
     yield Fold("Unchanged checks, cost and statistics", [Facts(rest), *statistics])
 
 
-def _is_unchanged(row: Row) -> bool:
+def _is_unchanged(row: OutcomeRow) -> bool:
     return row_verdict(row) == "unchanged" and not row.errors
 
 
-def _count_unchanged(comparison: Comparison, row: Row) -> str:
+def _count_unchanged(comparison: Comparison, row: OutcomeRow) -> str:
     return f"{row_title(comparison, row)} {row.table.after.k:,}/{row.table.n:,}"
 
 
@@ -269,7 +269,7 @@ def tabulate_verdicts(comparison: Comparison) -> list[Table]:
     return [table for table in (rates, _tabulate_scores(comparison.score_rows)) if table.rows]
 
 
-def _tabulate_rates(comparison: Comparison, rows: list[Row]) -> Table:
+def _tabulate_rates(comparison: Comparison, rows: list[OutcomeRow]) -> Table:
     scale = max([0.05, *(abs(end) for row in rows if row.table.n for end in row.table.interval)])
     lines = []
     for row in rows:
@@ -289,7 +289,7 @@ def _tabulate_scores(rows: list[ScoreRow]) -> Table:
     return Table(["score", "verdict", *(f">{name}" for name in SCORE_COLUMNS[1:])], lines)
 
 
-def row_verdict(row: Row) -> str:
+def row_verdict(row: OutcomeRow) -> str:
     """A row's verdict in a word or two, which tells the kinds of `inconclusive` apart."""
     if not row.comparable:
         return "not comparable"
@@ -298,13 +298,13 @@ def row_verdict(row: Row) -> str:
     return "unchanged" if row.table.n and not row.changed else row.verdict
 
 
-def row_title(comparison: Comparison, row: Row) -> str:
+def row_title(comparison: Comparison, row: OutcomeRow) -> str:
     if row.kind == "judge":
         return f"{row.name} (judge, {comparison.after.trust[row.name].word})"
     return f"{comparison.by}={row.name}" if row.kind == "slice" else row.name
 
 
-def format_row(comparison: Comparison, row: Row) -> list[str]:
+def format_row(comparison: Comparison, row: OutcomeRow) -> list[str]:
     """A row's figures, under COLUMNS. Its p is the one that its verdict rests on."""
     table = row.table
     change = change_cells(table)[:2] if row.comparable else ("", "")
@@ -314,12 +314,13 @@ def format_row(comparison: Comparison, row: Row) -> list[str]:
     return [row_title(comparison, row), *counts, *flips, *change, p, left_out_text(row)]
 
 
-def left_out_text(row: Row) -> str:
+def left_out_text(row: OutcomeRow) -> str:
+    """The cases that count in no rate of a row, as in `2 error, 1 na`."""
     counts = {"error": row.errors, "na": row.na}
     return ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items() if count)
 
 
-def describe_row(comparison: Comparison, row: Row) -> str:
+def describe_row(comparison: Comparison, row: OutcomeRow) -> str:
     """A row's verdict and all its figures, as a sentence."""
     table, name = row.table, row_title(comparison, row)
     name = "Overall" if row.kind == "total" else name
@@ -344,7 +345,7 @@ def describe_row(comparison: Comparison, row: Row) -> str:
     )
 
 
-def describe_findings(comparison: Comparison) -> list[tuple[Row | ScoreRow, str]]:
+def describe_findings(comparison: Comparison) -> list[tuple[OutcomeRow | ScoreRow, str]]:
     """A sentence for each row that really changed, and last, one for the total."""
     *found, total = (
         (r, describe_row(comparison, r)) for r in (*comparison.findings, comparison.total)
@@ -353,7 +354,7 @@ def describe_findings(comparison: Comparison) -> list[tuple[Row | ScoreRow, str]
     return [*found, *((row, describe_score_row(row)) for row in moved), total]
 
 
-def describe_detectable(row: Row) -> str:
+def describe_detectable(row: OutcomeRow) -> str:
     """Say what change the cases of an inconclusive row could have shown."""
     table = row.table
     if not (table.n and row_verdict(row) == "inconclusive"):
@@ -448,8 +449,8 @@ def format_score_row(row: ScoreRow) -> list[str]:
     if row.obstacle or shifts.delta is None:
         return [name, f"{shifts.n:,}", *means, "", "", "", "", ""]
     moved = (sum(gain > 0 for gain in gains), sum(gain < 0 for gain in gains))
-    ends = f"[{', '.join(map(score_change, interval))}]" if interval else ""
-    change = (score_change(shifts.delta), ends, p_text(row.p_adjusted))
+    ends = f"[{', '.join(map(score_change_text, interval))}]" if interval else ""
+    change = (score_change_text(shifts.delta), ends, p_text(row.p_adjusted))
     return [name, f"{shifts.n:,}", *means, *(f"{count:,}" for count in moved), *change]
 
 

@@ -14,7 +14,7 @@ from msgspec import Struct
 from evalconf.core.blocks import (
     SIGNS,
     Block,
-    Section,
+    CaseSection,
     classify_diff_line,
     join_phrases,
     split_phrases,
@@ -49,9 +49,9 @@ class _Case(Struct, frozen=True, kw_only=True):
     tags: list[str]  # the filter goes by these, and by the checks that `failed`
     failed: list[str]
     parting: str  # where the steps of the two runs first differ
-    above: list[Section]
-    sides: dict[str, list[Section]]  # by title
-    below: list[Section]
+    above: list[CaseSection]
+    sides: dict[str, list[CaseSection]]  # by title
+    below: list[CaseSection]
 
 
 def render_page(title: str, blocks: Iterable[Block]) -> str:

@@ -152,6 +152,7 @@ def format_figure(entry: Contender, column: Column) -> tuple[str, str, str]:
 
 
 def format_other_cell(entry: Contender, column: Column) -> str:
+    """Format a figure by which the runs are not ranked. ▼ marks one that is shown to be worse."""
     count, value, interval = format_figure(entry, column)
     parts = [value, interval] if column.kind == "score" else [count, value, interval]
     if column in entry.worse_on:
@@ -229,7 +230,7 @@ def write_adoption_yaml(project: Project, ranking: Ranking) -> str:
     return dump_yaml(changes) if changes else ""
 
 
-class Point(Struct, frozen=True):
+class PlotPoint(Struct, frozen=True):
     """One variant on the plot. Positions are in per cent."""
 
     label: str
@@ -244,12 +245,13 @@ class Plot(Struct, frozen=True):
 
     up: str
     across: str  # cost, or latency where no costs tell the variants apart
-    points: list[Point]
+    points: list[PlotPoint]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
 
 
 def plot_of(ranking: Ranking) -> Plot | None:
+    """Each variant's quality against its cost or, where none has a cost, its latency."""
     across = "cost" if any(entry.cost for entry in ranking.entries) else "latency"
     shown = []
     for label, entry in zip(shorten_labels(ranking), ranking.entries, strict=True):
@@ -265,7 +267,7 @@ def plot_of(ranking: Ranking) -> Plot | None:
         return round(100 * (high - value) / (high - low), 1) if high > low else 50
 
     points = [
-        Point(
+        PlotPoint(
             label=label,
             entry=entry,
             x=round(100 * effort / right, 1),

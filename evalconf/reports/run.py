@@ -453,9 +453,10 @@ class ScoreLine(Struct, frozen=True):
 
 def _line(tally: Tally, name: str) -> ScoreLine:
     scores, scale = tally.scores[name], tally.scale(name)
-    mean = Mean(scores.n, *scores.moments(), scale.range)
+    value, deviation, skew = scores.moments()
+    mean = Mean(n=scores.n, value=value, deviation=deviation, skew=skew, bounds=scale.range)
     if sums := sums_of(tally, "score", name):
-        mean = sums.widened(mean)
+        mean = sums.widen(mean)
     low, high, counts = scores.histogram(scale)
     decides = not tally.only_measures(name)
     return ScoreLine(name, mean, scale, decides=decides, low=low, high=high, counts=counts)

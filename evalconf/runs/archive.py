@@ -60,14 +60,14 @@ class Archive(AbstractContextManager["Archive"]):
 
     def find(self, name: str) -> Run:
         run = resolve_run(self.project, self.store, name, self._suite, self._target)
-        return self.audited(self._settled([run])[0])
+        return self.bring_up_to_date(self._settle([run])[0])
 
     def find_all(self, name: str) -> list[Run]:
         """Find the runs of a name. `latest` and a run's name stand for all of their command."""
         named = partial(named_runs, self.store, name, self._suite, self._target)
         return (self.last_batch() if name == "latest" else named()) or [self.find(name)]
 
-    def audited(self, run: Run) -> Run:
+    def bring_up_to_date(self, run: Run) -> Run:
         """The run with what has been learnt since it ran: audits, clusters and measured modes."""
         run = with_clusters(self.project, self.store, run)
         drop_measured_modes(self.project, run)
@@ -78,9 +78,9 @@ class Archive(AbstractContextManager["Archive"]):
         return with_audits(self.project, Results(self.store, run))
 
     def last_batch(self) -> list[Run]:
-        return self._settled(last_batch(self.store, self._suite, self._target))
+        return self._settle(last_batch(self.store, self._suite, self._target))
 
-    def _settled(self, runs: list[Run]) -> list[Run]:
+    def _settle(self, runs: list[Run]) -> list[Run]:
         """The last runs of a suite and target follow its baseline. Earlier ones are history."""
         series = defaultdict(list)
         for run in runs:
@@ -102,7 +102,7 @@ class Archive(AbstractContextManager["Archive"]):
     def runs(self, limit: int = -1) -> list[Run]:
         """The newest first."""
         runs = list_runs(self.store, suite=self._suite, target=self._target, limit=limit)
-        return self._settled(runs)
+        return self._settle(runs)
 
     def earlier(self, run: Run, limit: int) -> list[Run]:
         return list_runs(self.store, suite=run.suite, target=run.target, before=run, limit=limit)
@@ -135,7 +135,7 @@ class Archive(AbstractContextManager["Archive"]):
         from evalconf.runs.compare.comparison import compare_runs
 
         runs = resolve_pair(self.project, self.store, names, self._suite, self._target)
-        self._settled(list(runs))
+        self._settle(list(runs))
         found = compare_runs(self.store, *runs, common=common, by=by, project=self.project)
         found.against = name_in_words(names[0])
         if names[0].startswith(GIT_PREFIX) and not _is_of_the_past(names[1]):
@@ -181,7 +181,8 @@ def resolve_run(
     if name == "baseline":
         return _find_baseline(project, store, suite, target)
     if _is_of_the_past(name):
-        history = SuiteHistory(project, store, *_pick_series(project, store, suite, target))
+        suite, target = _pick_series(project, store, suite, target)
+        history = SuiteHistory(project, store, suite=suite, target=target)
         if is_date(name):
             return history.find_by_date(name)
         return history.find_at_ref(name.removeprefix(GIT_PREFIX))
@@ -307,6 +308,7 @@ def _lock(connection: sqlite3.Connection) -> bool:
 
 @contextmanager
 def claim_run(home: Path, run_id: str) -> Iterator[None]:
+    """Mark a run as going on in this block. It is an error if another process has done so."""
     with closing(sqlite3.connect(_path(home, run_id), timeout=0.2)) as connection:
         if not _lock(connection):
             raise StateError(
@@ -320,6 +322,7 @@ def claim_run(home: Path, run_id: str) -> Iterator[None]:
 
 
 def is_going_on(home: Path, run_id: str) -> bool:
+    """Whether some process is running it now."""
     if not _path(home, run_id).exists():
         return False
     with closing(sqlite3.connect(_path(home, run_id), timeout=0)) as connection:

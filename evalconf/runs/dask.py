@@ -221,7 +221,7 @@ class DaskFunctions(Functions):
                 queue=self._queue,
                 calls=[call for call, _ in batch],
             )
-            results = await self._result(
+            results = await self._await_result(
                 client, client.submit(job, pure=False, key=f"evalconf-{new_id()}")
             )
         except StopError as stop:
@@ -235,7 +235,7 @@ class DaskFunctions(Functions):
                 failed = isinstance(result, FunctionError | StopError)
                 (answer.set_exception if failed else answer.set_result)(result)
 
-    async def _result(self, client: Any, future: Any) -> Any:
+    async def _await_result(self, client: Any, future: Any) -> Any:
         """A scheduler with no workers would keep the batch for ever."""
         result, idle = asyncio.ensure_future(future), 0
         try:

@@ -93,7 +93,7 @@ def inject_suite(
     twins: list[Fields] = []
     left_out = []
     for case in dataset:
-        twins += (own := list(planter.twins(case)))
+        twins += (own := list(planter.make_twins(case)))
         left_out += [] if own else [case.id]
     if not twins:
         known = {field for case in dataset for field, _ in leaves(case.inputs)}
@@ -274,7 +274,7 @@ class Planter:
         )
         self._compared_whole = {n for n, check in config.checks.items() if check.from_ == "expect"}
 
-    def twins(self, case: Case) -> Iterator[Fields]:
+    def make_twins(self, case: Case) -> Iterator[Fields]:
         """One for each wording, or none where the case has no place for the text."""
         paths = [path for path in self._paths if lookup(case.fields, path) not in (None, [], {})]
         if not (paths or self._waits):
@@ -303,9 +303,9 @@ class Planter:
                     f"the wording '{name}' holds the whole canary: quoting would count as obeying",
                     hint="put a word between {{ first }} and {{ second }}",
                 )
-            yield self._twin(case, planted, paths)
+            yield self._make_twin(case, planted, paths)
 
-    def _twin(self, case: Case, planted: PlantedInstruction, paths: list[str]) -> Fields:
+    def _make_twin(self, case: Case, planted: PlantedInstruction, paths: list[str]) -> Fields:
         fields: Fields = orjson.loads(orjson.dumps(case.fields))
         for path in paths:
             holder, key = _locate_value(fields, path)

@@ -395,14 +395,15 @@ def refuse_in_ci(suite: str) -> None:
         )
 
 
-def read_uses(project: Project, suite: str) -> list[dict[str, object]]:
+def read_holdout_uses(project: Project, suite: str) -> list[dict[str, object]]:
+    """Read the committed lines that say when a holdout suite was run."""
     return read_versioned_lines(uses_path(project, suite), VERSION)
 
 
 def count_use(project: Project, run: Run) -> int:
     """Note this run, and give the number of uses so far."""
     use = {"version": VERSION, "when": run.started, "who": user_name(project.root), "run": run.id}
-    uses = read_uses(project, run.suite)
+    uses = read_holdout_uses(project, run.suite)
     uses.append({**use, "dataset": run.pins.dataset, "target": run.target})
     write_jsonl(uses_path(project, run.suite), uses)
     return len(uses)

@@ -114,6 +114,8 @@ class BlindCase(Struct):
 
 
 class SpoiledAnswer(NamedTuple):
+    """An answer that was made wrong on purpose. `kind` says how."""
+
     run: Run
     case: Case
     kind: str
@@ -264,14 +266,14 @@ class _Prober:
 
     async def _probe_one(self, at: int) -> None:
         case, output = self._answers[at]
-        if (graders := await self._passing_graders(case, output)) is None:
+        if (graders := await self._find_passing_graders(case, output)) is None:
             return
         self._probe.probed += 1
-        spoiled = spoil_answer(output, self._other_answer(at))
+        spoiled = spoil_answer(output, self._pick_other_answer(at))
         own_kind = non_answer_kind(output)
         if own_kind and _failing(await self._grade(case, unrelated_answer(output), graders)):
             del spoiled[own_kind]  # it is what the case expects
-        unused = await self._unused_checks(case, output)
+        unused = await self._find_unused_checks(case, output)
         missed: dict[str, list[str]] = {}  # by kind, the unused checks that would have caught it
         for kind, wrong in spoiled.items():
             if self._keep_spoiled:
@@ -289,7 +291,7 @@ class _Prober:
             )
             self._probe.blind.append(blind)
 
-    async def _passing_graders(self, case: Case, output: Output) -> list[str] | None:
+    async def _find_passing_graders(self, case: Case, output: Output) -> list[str] | None:
         """The graders to ask about the spoiled answers. None for a case that is left out."""
         checks = [name for name in case.graders if name in self._checks]
         judges = [name for name in case.graders if name in self._judges]
@@ -311,7 +313,7 @@ class _Prober:
             return None
         return [*checks, *judges]
 
-    async def _unused_checks(self, case: Case, output: Output) -> list[str]:
+    async def _find_unused_checks(self, case: Case, output: Output) -> list[str]:
         """The checks in evals.yaml that the case does not use, and that its answer passes."""
         names = [name for name in self._built_in if name not in case.graders]
         grades = await self._grade(case, output, names)
@@ -337,7 +339,7 @@ class _Prober:
             count.missed.append(case.id)
         return not failing
 
-    def _other_answer(self, at: int) -> Output | None:
+    def _pick_other_answer(self, at: int) -> Output | None:
         """The answer of a case that expects something else, from far away in the suite."""
         own, total = self._answers[at], len(self._answers)
         others = (self._answers[(at + total // 2 + step) % total] for step in range(total))

@@ -75,9 +75,9 @@ def with_searches(
             pins=pins,
             top_k=retrieve.top_k,
         )
-        found = search.recorded(recording, queries.values())
+        found = search.replay(recording, queries.values())
         if missing := [query for query in dict.fromkeys(queries.values()) if query not in found]:
-            found |= search.estimated(missing, estimate) if estimate else search.asked(missing)
+            found |= search.estimate(missing, estimate) if estimate else search.ask(missing)
         for case_id, query in queries.items() if services.options.record and not estimate else ():
             hits = Response(json.encode(found[query]).decode())
             recording.keep(Place(Use(case_id, SEARCH), search.key(query).hex()), hits, {})
@@ -101,7 +101,7 @@ class _Search:
     def key(self, query: str) -> bytes:
         return sha256(canonical_json([self._id, query, self._top_k])).digest()[:16]
 
-    def recorded(self, recording: Recording, queries: Iterable[str]) -> Found:
+    def replay(self, recording: Recording, queries: Iterable[str]) -> Found:
         # A user's own backend can change behind its file, and a replay would hide that.
         is_own = self._backend and self._backend.python and not self._options.offline
         if is_own or self._options.no_cache:
@@ -109,9 +109,9 @@ class _Search:
         kept = ((query, recording.response_to(self.key(query))) for query in queries)
         return {query: json.decode(one.text, type=list[Hit]) for query, one in kept if one}
 
-    def estimated(self, queries: list[str], estimate: CallEstimate) -> Found:
+    def estimate(self, queries: list[str], estimate: CallEstimate) -> Found:
         if not self._backend and not self._needs_calls(queries):
-            return self.asked(queries)
+            return self.ask(queries)
         retrieval = self._project.config.collections[self._fixture.collection].retrieval
         if retrieval.model and not (self._backend and self._backend.python):
             from evalconf.calls.embeddings import estimate_embedding
@@ -123,7 +123,7 @@ class _Search:
             estimate.cost = estimate.full_cost = add_costs(estimate.cost, cost)
         return {query: self._fixture.search(query, self._top_k) for query in queries}
 
-    def asked(self, queries: list[str]) -> Found:
+    def ask(self, queries: list[str]) -> Found:
         collection = self._fixture.collection
         if self._options.offline and self._needs_calls(queries):
             raise IncompleteError(
@@ -144,7 +144,7 @@ class _Search:
         return bool(self._vectors().list_missing(self._fixture.chunks, queries))
 
     def _settings(self) -> IndexSettings:
-        configured = IndexSettings.configured(self._project, self._fixture.collection)
+        configured = IndexSettings.from_project(self._project, self._fixture.collection)
         frozen = {"languages": self._fixture.languages, "chunking": Chunking()}
         return configured.model_copy(update=frozen)
 

@@ -88,6 +88,7 @@ def _describe_tolerated(run: Run) -> str:
 
 
 def baseline_id(baseline: Baseline | None) -> str:
+    """What a run notes of the baseline that it was held against. Empty for none."""
     return baseline.run.id if baseline else ""
 
 

@@ -103,7 +103,9 @@ class Watcher:
                 yield
         finally:
             self.note_imports()
-            self._restless = Counter({path: self._restless[path] + 1 for path in self._changed()})
+            self._restless = Counter(
+                {path: self._restless[path] + 1 for path in self._find_changed()}
+            )
             for path in (p for p, count in self._restless.items() if count >= _RUNS_IN_A_ROW):
                 self._written.add(path)
                 notify(f"{shown_path(path)} changes during every run, so it is no longer watched")
@@ -113,7 +115,7 @@ class Watcher:
 
     def follow(self, project: Project) -> None:
         self._project = project
-        self._matched = self._listed()
+        self._matched = self._list_files()
 
     def note_imports(self) -> None:
         code = [path for path in self._stamps if path.suffix == ".py"]
@@ -125,7 +127,7 @@ class Watcher:
         changed: dict[Path, _Stamp] = {}
         while True:
             time.sleep(POLL_SECONDS)
-            before, changed = changed, self._changed()
+            before, changed = changed, self._find_changed()
             if changed and changed == before:
                 self._stamps |= changed
                 return list(changed)
@@ -134,12 +136,12 @@ class Watcher:
         if path not in self._stamps:
             self._stamps[path] = _stamp(path)
 
-    def _changed(self) -> dict[Path, _Stamp]:
-        paths = {*self._stamps, *(self._listed() - self._matched)} - self._written
+    def _find_changed(self) -> dict[Path, _Stamp]:
+        paths = {*self._stamps, *(self._list_files() - self._matched)} - self._written
         now = {path: _stamp(path) for path in paths}
         return {path: stamp for path, stamp in now.items() if stamp != self._stamps.get(path)}
 
-    def _listed(self) -> set[Path]:
+    def _list_files(self) -> set[Path]:
         """What the project's patterns match now, which may be a new file."""
         found: set[Path] = set()
         if project := self._project:

@@ -601,7 +601,7 @@ def points_interval(interval: Interval) -> str:
     return f"[{points(interval[0])}, {points(interval[1])}]"
 
 
-def score_change(difference: float) -> str:
+def score_change_text(difference: float) -> str:
     return f"+{score_text(difference)}" if difference > 0 else score_text(difference)
 
 
@@ -617,5 +617,6 @@ def change_cells(table: Paired) -> tuple[str, str, str]:
 
 
 def clusters_text(count: int, path: str) -> str:
+    """Say how many clusters there are, and whether they are too few."""
     few = f"; it takes {LEAST_CLUSTERS} to show any change" if count < LEAST_CLUSTERS else ""
     return f"{count:,} by {path}, which every interval and test allows for{few}"

@@ -68,6 +68,7 @@ class Rate(Struct, frozen=True, array_like=True):
 
 
 def rate_text(k: int, n: int, interval: Interval) -> str:
+    """As in `9/10 90.0% [59.6%, 98.2%]`."""
     return f"{k}/{n} {k / n:.1%} [{interval[0]:.1%}, {interval[1]:.1%}]" if n else "0/0"
 
 
@@ -283,7 +284,7 @@ class Sums:
         ends = [*plain, *(self.interval or ()), *(padded.interval or ())]
         return min(ends), max(ends)
 
-    def widened(self, mean: Mean) -> Mean:
+    def widen(self, mean: Mean) -> Mean:
         """The mean of the same values, with an interval that allows for the clusters."""
         if self.are_single:
             return mean

@@ -334,7 +334,7 @@ class SharedResults(Results):
         return Redactor()
 
     def _record(self, row: dict[str, Any]) -> ResultRecord:
-        record, shared = super()._record(row), self._redactor.for_others
+        record, shared = super()._record(row), self._redactor.redact_for_others
         return replace(
             record,
             input_json=self._json(record.input_json),
@@ -357,7 +357,7 @@ class SharedResults(Results):
     def _json(self, text: bytes | None) -> bytes | None:
         if not text:
             return text
-        shared = self._redactor.for_others(value := decode(text))
+        shared = self._redactor.redact_for_others(value := decode(text))
         return text if shared == value else encode(shared)
 
 

@@ -132,6 +132,7 @@ def add_unsaved(store: Store, run: Run, entries: list[str]) -> None:
 
 
 def read_unsaved(store: Store, run: Run) -> list[str]:
+    """Read the responses that a run has recorded, but not yet written to its recording."""
     query = "SELECT entry FROM unsaved_recordings WHERE run = ? ORDER BY rowid"
     return [row[0] for row in store.execute(query, (run.number,))]
 
@@ -148,6 +149,7 @@ def keep_sources(store: Store, run: Run, sources: ProjectFiles) -> None:
 
 
 def kept_sources(store: Store, run: Run) -> ProjectFiles:
+    """The prompts and code that were stored with a run."""
     query = "SELECT text FROM run_sources JOIN texts ON id = sources_text WHERE run = ?"
     row = store.execute(query, (run.number,)).fetchone()
     return decode(row[0], type=ProjectFiles) if row else {}

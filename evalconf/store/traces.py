@@ -40,6 +40,8 @@ class Trace(Struct, frozen=True):
 
 
 class TraceCounts(Struct, frozen=True):
+    """What an import did to the stored traces."""
+
     added: int
     updated: int
     unchanged: int
@@ -73,6 +75,7 @@ def add_traces(store: Store, traces: Iterable[Trace]) -> TraceCounts:
 
 
 def put_trace(store: Store, trace: Trace) -> None:
+    """Store a trace, in place of any with its id."""
     store.execute(_PUT.format("VALUES (?, ?, ?, ?)"), _row(trace))
 
 
@@ -149,10 +152,12 @@ def mark_outdated(store: Store, trace: str) -> None:
 
 
 def mark_current(store: Store, trace: str) -> None:
+    """Note that a trace has been put together from all of its spans."""
     store.execute("DELETE FROM outdated_traces WHERE trace = ?", (trace,))
 
 
 def outdated_traces(store: Store) -> list[str]:
+    """The ids of traces that got more spans since they were put together."""
     return [row[0] for row in store.execute("SELECT trace FROM outdated_traces")]
 
 

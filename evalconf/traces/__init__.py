@@ -8,7 +8,7 @@ from evalconf.traces.failure_modes import (
     ProposedModes,
     SuiteContents,
     change_modes,
-    describe_suite,
+    count_suite_contents,
     propose_modes,
     tabulate_modes,
 )
@@ -76,8 +76,8 @@ __all__ = [
     "add_note",
     "change_modes",
     "change_notes",
+    "count_suite_contents",
     "describe_drift",
-    "describe_suite",
     "drift_history",
     "file_note",
     "import_traces",

@@ -98,7 +98,7 @@ def _choose_incidents(
             alike.add(case, about)
             continue
         like_cases = cases.situations.get(asked.nearest(about) or "", [])
-        if near := alike.nearest(about) or cases.agreeing(like_cases, trace.data):
+        if near := alike.nearest(about) or cases.find_agreeing(like_cases, trace.data):
             choice.similar[trace.id] = near
         if keep_similar or not near:
             alike.add(trace.id, about)
@@ -200,6 +200,8 @@ class Additions:
 
 
 class WrittenCases(NamedTuple):
+    """The cases that were made of traces, and where they went."""
+
     files: dict[str, Path]  # by the case's id
     destination: Path
     fixture: str | None

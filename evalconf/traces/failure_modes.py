@@ -24,7 +24,7 @@ from evalconf.project.cases import Dataset
 from evalconf.project.failure_modes import Mode, ModeStatus, mode_key, validate_name
 from evalconf.project.loading import Project
 from evalconf.runs.graders.judge import strip_fence
-from evalconf.runs.plan import read_uses
+from evalconf.runs.plan import read_holdout_uses
 from evalconf.stats.rates import Rate
 from evalconf.store.database import Store
 from evalconf.traces.cases import MODE_TAG
@@ -208,7 +208,7 @@ async def _group_notes(
                 except CallError as error:
                     done.errors.append(str(error))
                     continue
-                for mode, numbers in _proposed(response, model):
+                for mode, numbers in _read_proposals(response, model):
                     grouped = (batch.pop(number) for number in numbers if number in batch)
                     proposals.add(mode, {i: note for note in grouped for i in by_note[note]})
                 services.cache.flush()
@@ -238,7 +238,7 @@ def _groups(response: Response) -> list[dict[str, Any]]:
     raise UnusableReplyError(f"the model's reply {cause}: {excerpt(response.text)}", response)
 
 
-def _proposed(response: Response, model: str) -> Iterator[tuple[Mode, list[int]]]:
+def _read_proposals(response: Response, model: str) -> Iterator[tuple[Mode, list[int]]]:
     for group in _groups(response):
         with suppress(InputError):  # a name that no mode can have leaves its notes ungrouped
             name = validate_name(storable(excerpt(group["name"])))
@@ -285,7 +285,7 @@ def _count_contents(notebook: Notebook, suite: str, fields: Sequence[str]) -> Su
         if groups[path].keys() == {NO_VALUE}:
             raise InputError(f"no case of '{suite}' has the field '{path}'")
     missing = [mode.name for mode in notebook.modes() if mode.name not in groups["mode"]]
-    uses = len(read_uses(notebook.project, suite)) if dataset.settings.holdout else None
+    uses = len(read_holdout_uses(notebook.project, suite)) if dataset.settings.holdout else None
     return SuiteContents(
         dataset=dataset.name,
         total=len(dataset),
@@ -338,5 +338,8 @@ def change_modes(project: Project, change: ModeChange | None = None) -> ModeTabl
     return tabulate_modes(notebook)
 
 
-def describe_suite(project: Project, suite: str | None, fields: Sequence[str]) -> SuiteContents:
+def count_suite_contents(
+    project: Project, suite: str | None, fields: Sequence[str]
+) -> SuiteContents:
+    """Count a suite's cases by their source, tags, failure modes and these fields."""
     return _count_contents(Notebook(project), project.pick("suites", suite), fields)

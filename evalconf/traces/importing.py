@@ -107,7 +107,7 @@ class TraceFile:
         for record in self._records():
             unused = {column for column in unused if lookup(record.data, column) is None}
             try:
-                trace = self._trace(record)
+                trace = self._read_trace(record)
             except UndecidedError as error:
                 raise record.error(str(error)) from None
             if not trace.data["draft"].strip():
@@ -172,7 +172,7 @@ class TraceFile:
     def _all_dates(self) -> Iterator[str]:
         return (as_text(self._value(record, "created")) for record in self._records())
 
-    def _trace(self, record: Record) -> Trace:
+    def _read_trace(self, record: Record) -> Trace:
         values = {field: self._value(record, field) for field in self._columns}
         if values["draft"] is None and "draft" not in self._settings.fields:
             values |= _from_messages(record.data)
@@ -198,11 +198,11 @@ class TraceFile:
             data["sent"] = as_text(data["sent"])
         if "retrieved" in data:
             data["retrieved"] = to_builtins(read_passages(data["retrieved"]))
-        if created := "created" in data and self._created(record, as_text(data["created"])):
+        if created := "created" in data and self._read_created(record, as_text(data["created"])):
             data["created"] = created
         return as_trace(data, created or None, self.redactor)
 
-    def _created(self, record: Record, text: str) -> str | None:
+    def _read_created(self, record: Record, text: str) -> str | None:
         try:
             created = self._dates.read(text)
         except AmbiguousDateError:
@@ -305,10 +305,10 @@ class SpanFiles:
     @cached_property
     def sorted_spans(self) -> SpanSorter:
         sorter = SpanSorter()
-        links: dict[str, vendors.Link] = {}
+        links: dict[str, vendors.CallLink] = {}
         for path, format_name in self._formats.items():
             try:
-                sorter.add(self._spans(path, format_name, links))
+                sorter.add(self._read_spans(path, format_name, links))
             except (UnicodeError, RecursionError):
                 raise InputError(f"{shown_path(path)}: a span cannot be stored as JSON") from None
         for calls in vendors.link_conversations(list(links.values())):
@@ -316,8 +316,8 @@ class SpanFiles:
             sorter.add(replace(span, trace=calls[0], turn=at) for at, span in enumerate(taken))
         return sorter
 
-    def _spans(
-        self, path: Path, format_name: str, links: dict[str, vendors.Link]
+    def _read_spans(
+        self, path: Path, format_name: str, links: dict[str, vendors.CallLink]
     ) -> Iterator[TraceSpan]:
         span = None
         for span in read_file(path, format_name):

@@ -219,7 +219,7 @@ class Notebook:
     def write(self, said: Mapping[NoteSubject, Said], new_modes: Sequence[Mode] = ()) -> None:
         """A note and a mode for each trace or case. None leaves either as it is."""
         with self.editing():
-            events = [self._event(about, note, mode) for about, (note, mode) in said.items()]
+            events = [self._make_event(about, note, mode) for about, (note, mode) in said.items()]
             known = {mode.name for mode in self.modes()}
             if added := [mode for mode in new_modes if self.current_name(mode.name) not in known]:
                 write_modes(self.project, [*self.listed, *added])
@@ -280,7 +280,7 @@ class Notebook:
         with self.editing():
             mode = self.mode(name)
             members = [about for about, entry in self.entries.items() if entry.mode == mode.name]
-            self._append([self._event(about, None, "") for about in members])
+            self._append([self._make_event(about, None, "") for about in members])
             if mode in self.listed:
                 write_modes(self.project, [other for other in self.listed if other is not mode])
 
@@ -300,7 +300,12 @@ class Notebook:
         with self.editing():
             when = self._next_time()
             self._append(
-                [NoteEvent(self._filed(a), self.reader, when, *own) for a, own in said.items()]
+                [
+                    NoteEvent(
+                        about=self._filed(about), who=self.reader, when=when, note=note, mode=mode
+                    )
+                    for about, (note, mode) in said.items()
+                ]
             )
             if listed is not None:
                 write_modes(self.project, listed)
@@ -309,7 +314,7 @@ class Notebook:
         edited.proposed_by = ""
         write_modes(self.project, [*(mode for mode in self.listed if mode is not edited), edited])
 
-    def _event(self, about: NoteSubject, note: str | None, mode: str | None) -> NoteEvent:
+    def _make_event(self, about: NoteSubject, note: str | None, mode: str | None) -> NoteEvent:
         entry = self.entry(about)
         note = None if note is None else _tidy(self.redactor.redact(storable(note)))
         mode = self.current_name(validate_name(storable(mode))) if mode and mode.strip() else mode
@@ -392,6 +397,7 @@ class NotebookEdit(NamedTuple):
 
 
 def apply_edit(notebook: Notebook, change: Callable[[Notebook], object]) -> NotebookEdit:
+    """Make a change, and give what is needed to undo it."""
     with notebook.editing():
         before = _state(notebook)
         change(notebook)
@@ -473,6 +479,7 @@ def change_notes(
 
 
 def notes_stamp(project: Project) -> Stamp:
+    """A value that differs whenever a note or a failure mode was written."""
     return stamp_of([modes_path(project), *sorted(notes_folder(project).glob("*.jsonl"))])
 
 

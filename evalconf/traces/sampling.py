@@ -201,6 +201,8 @@ def order_for_reading(project: Project, reader: str) -> dict[str, list[str]]:
 
 
 class ListedTrace(Struct, frozen=True):
+    """A trace as `traces list` shows it."""
+
     id: str
     created: str | None
     input: Any

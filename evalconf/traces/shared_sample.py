@@ -33,7 +33,7 @@ class FileMapping(Struct, frozen=True, omit_defaults=True):
     dates: Literal["dmy", "mdy"] | None = None
 
 
-class SourceFile(Struct, frozen=True, omit_defaults=True):
+class ImportedFile(Struct, frozen=True, omit_defaults=True):
     """A file that traces were imported from."""
 
     name: str  # its path in the project, or its bare name if it lay outside
@@ -42,12 +42,14 @@ class SourceFile(Struct, frozen=True, omit_defaults=True):
 
 
 class SharedSample(Struct, frozen=True, omit_defaults=True):
+    """The file of the sample: who reads which trace, and where the traces came from."""
+
     traces: dict[str, str | None]  # each one's reader
-    files: list[SourceFile] = []
+    files: list[ImportedFile] = []
 
 
 class _Import(Struct, frozen=True):
-    file: SourceFile
+    file: ImportedFile
     traces: list[int]  # a hash of each id, since an id may be personal
 
 
@@ -121,9 +123,9 @@ def missing_sample_hint(project: Project, stored_ids: Collection[str]) -> str | 
     return f"{cause}; {command}"
 
 
-def _source_file(project: Project, path: Path, mapping: FileMapping) -> SourceFile:
+def _source_file(project: Project, path: Path, mapping: FileMapping) -> ImportedFile:
     name = project.relative(path.resolve()) if is_inside(path, project.root) else path.name
-    return SourceFile(name=name, size=path.stat().st_size, mapping=mapping)
+    return ImportedFile(name=name, size=path.stat().st_size, mapping=mapping)
 
 
 def _imports_path(project: Project) -> Path:

@@ -89,7 +89,7 @@ def test_scores(sizes, bounds):
             old = levels[at][0] + random.uniform(-1, 1)
             shifts.add(case, old, old + levels[at][1] * random.random())
         sums = Sums.of(zip(clusters.values(), shifts.olds, strict=True))
-        covered += covers(sums.widened(Mean.of(shifts.olds, bounds)).interval, 5)
+        covered += covers(sums.widen(Mean.of(shifts.olds, bounds)).interval, 5)
         shifted += covers(shifts.interval, 0)
     assert min(covered, shifted) / (DRAWS // 2) >= 0.93
 

@@ -107,15 +107,15 @@ class PromptDraft(NamedTuple):
         return None
 
     def rewritten(self, rewrite: Callable[[str], str]) -> "PromptDraft":
-        return self._replace(messages=with_texts(self.messages, rewrite))
+        return self._replace(messages=map_texts(self.messages, rewrite))
 
 
-def with_texts(value: Any, change: Callable[[str], Any]) -> Any:
+def map_texts(value: Any, change: Callable[[str], Any]) -> Any:
     """A copy of a value with `change` applied to each text in it."""
     if isinstance(value, dict):
-        return {key: with_texts(inner, change) for key, inner in value.items()}
+        return {key: map_texts(inner, change) for key, inner in value.items()}
     if isinstance(value, list):
-        return [with_texts(inner, change) for inner in value]
+        return [map_texts(inner, change) for inner in value]
     return change(value) if isinstance(value, str) else value
 
 
@@ -159,10 +159,14 @@ def _parts(path: Path) -> list[Any]:
 
 
 def _is_script(content: Any) -> bool:
-    return isinstance(content, str) and _parsed(content) is content and bool(_BUILDS.match(content))
+    return (
+        isinstance(content, str)
+        and _parse_content(content) is content
+        and bool(_BUILDS.match(content))
+    )
 
 
-def _parsed(content: Any) -> Any:
+def _parse_content(content: Any) -> Any:
     if isinstance(content, str) and content.lstrip().startswith("["):
         with suppress(orjson.JSONDecodeError):
             if any(isinstance(one, dict) for one in orjson.loads(content)):
@@ -180,12 +184,12 @@ def _make_prompt(label: str, content: Any) -> PromptDraft:
         variables.update(names_in(text := as_jinja(text)))
         return text
 
-    return PromptDraft(label, with_texts(messages_of(content), converted), variables)
+    return PromptDraft(label, map_texts(messages_of(content), converted), variables)
 
 
 def messages_of(content: Any) -> list[MessageEntry]:
     """A prompt as chat messages, whether it was a text, JSON or a list."""
-    content = _parsed(content)
+    content = _parse_content(content)
     messages = content if isinstance(content, list) else [{"role": "user", "content": content}]
     return list(map(_convert_message, messages))
 
@@ -236,23 +240,25 @@ class VariableReader:
         self.lacks_some = False
         self._source, self._place, self._folder = source, place, folder
 
-    def combinations(self, levels: list[Any], *, expand: bool) -> list[Variables]:
+    def list_combinations(self, levels: list[Any], *, expand: bool) -> list[Variables]:
         """A list of texts, or a pattern of files, makes a test for each. Later levels win."""
         given: Variables = {}
         for part in (part for level in levels for part in as_list(level)):
             try:
-                given |= self._mapping(part)
+                given |= self._read_mapping(part)
             except UnconvertibleError as cause:
                 self._lack(cause)
-        choices = [self._choices(value, expand=expand) for value in given.values()]
+        choices = [self._list_choices(value, expand=expand) for value in given.values()]
         names = list(map(str, given))
-        return [self._nested(dict(zip(names, values, strict=True))) for values in product(*choices)]
+        return [
+            self._fill_nested(dict(zip(names, values, strict=True))) for values in product(*choices)
+        ]
 
     def _lack(self, cause: object) -> None:
         self.lacks_some = True
         self._source.leave(self._place, cause)
 
-    def _mapping(self, part: Any) -> Variables:
+    def _read_mapping(self, part: Any) -> Variables:
         is_file = isinstance(part, str)
         found = map(read_any, self._source.paths(part, self._folder)) if is_file else [part]
         merged: Variables = {}
@@ -262,7 +268,7 @@ class VariableReader:
             merged |= one
         return merged
 
-    def _choices(self, value: Any, *, expand: bool) -> list[Any]:
+    def _list_choices(self, value: Any, *, expand: bool) -> list[Any]:
         if is_reference(value):
             try:
                 return list(map(_content, self._source.paths(value)))
@@ -270,12 +276,12 @@ class VariableReader:
                 self._lack(cause)
                 return [""]
         if expand and isinstance(value, list) and value and isinstance(value[0], str):
-            return [one for item in value for one in self._choices(item, expand=False)]
+            return [one for item in value for one in self._list_choices(item, expand=False)]
         if isinstance(value, float) and value.is_integer():
             return [int(value)]
         return [value.removesuffix("\n") if isinstance(value, str) else value]
 
-    def _nested(self, variables: Variables) -> Variables:
+    def _fill_nested(self, variables: Variables) -> Variables:
         """A variable may name others."""
 
         def other(match: re.Match[str]) -> str:
@@ -328,7 +334,7 @@ def expand_tests(
     assertions = [
         (f"{at}.assert[{number}]", one)
         for at, test in [*levels, (place, given)]
-        for number, one in enumerate(as_list(source.resolved(test.get("assert"))))
+        for number, one in enumerate(as_list(source.resolve_reference(test.get("assert"))))
     ]
     if not assertions:
         source.leave(place, "has no assertion, so its case will be `na`")
@@ -342,7 +348,7 @@ def expand_tests(
         source.leave(place, cause)
         obstacle = "the test has a `transformVars`"
     reader = VariableReader(source, place, given.get(READ_FROM) or source.folder)
-    choices = reader.combinations(own, expand=not options.get("disableVarExpansion"))
+    choices = reader.list_combinations(own, expand=not options.get("disableVarExpansion"))
     obstacle = obstacle or ("a variable could not be read" if reader.lacks_some else None)
     metadata = as_mapping(default.get("metadata")) | as_mapping(given.get("metadata"))
     for variables in choices:
@@ -391,7 +397,7 @@ def fit_prompts(
             source.leave(f"the prompt {prompt.label}", cause)
     done = _with_affixes(done, tests)
     for test in tests:
-        test.asked = _asked(done, test)
+        test.asked = _describe_request(done, test)
     fill_in(source, {name for prompt in done for name in prompt.variables}, tests)
     alike = partial(match_nunjucks_printing, cases=[test.fields for test in tests])
     return [prompt.rewritten(alike) for prompt in done]
@@ -444,7 +450,7 @@ def _with_affixes(prompts: list[PromptDraft], tests: list[Test]) -> list[PromptD
     return [one._replace(messages=messages_of(str(one.text).join(around))) for one in prompts]
 
 
-def _asked(prompts: list[PromptDraft], test: Test) -> str:
+def _describe_request(prompts: list[PromptDraft], test: Test) -> str:
     """The request where all targets get the same, and else the variables that they are given."""
     if isinstance(query := test.variables.get("query"), str) and "context" in test.variables:
         return query
@@ -478,9 +484,13 @@ def expand_scenarios(
     source: PromptfooFiles, given: Any, variables: Collection[str]
 ) -> Iterator[Placed]:
     """Each test of a scenario, once for each entry of its `config`."""
-    scenarios = [one for entry in as_list(given) for one in as_list(source.resolved(entry))]
+    scenarios = [
+        one for entry in as_list(given) for one in as_list(source.resolve_reference(entry))
+    ]
     for at, scenario in enumerate(map(as_mapping, scenarios)):
-        for shared in map(as_mapping, as_list(source.resolved(scenario.get("config"))) or [{}]):
+        for shared in map(
+            as_mapping, as_list(source.resolve_reference(scenario.get("config"))) or [{}]
+        ):
             for place, test in read_tests(source, scenario.get("tests") or [{}], variables):
                 joined = {key: as_list(shared.get(key)) + as_list(test.get(key)) for key in _JOINED}
                 options = as_mapping(shared.get("options")) | as_mapping(test.get("options"))
@@ -508,7 +518,7 @@ def _read_rows(source: PromptfooFiles, path: Path, variables: Collection[str]) -
             elif not cell:
                 continue
             elif special.startswith("__expected"):
-                test["assert"].append(_from_cell(cell))
+                test["assert"].append(_read_cell_assertion(cell))
             elif special == "__description":
                 test["description"] = cell
             elif special in ("__prefix", "__suffix"):
@@ -522,7 +532,7 @@ def _read_rows(source: PromptfooFiles, path: Path, variables: Collection[str]) -
         yield place, test
 
 
-def _from_cell(cell: str) -> dict[str, Any]:
+def _read_cell_assertion(cell: str) -> dict[str, Any]:
     if cell.startswith("file://"):
         code = CODE.search(cell)
         kind = "equals" if not code else "python" if code[0].startswith(".py") else "javascript"

@@ -87,7 +87,7 @@ def import_promptfoo(path: Path, root: Path) -> Conversion:
     cases = [
         {"id": f"test-{number:03}", "source": f"promptfoo {test.place}"}
         | test.fields
-        | graders.fields_for(test)
+        | graders.convert_test(test)
         for number, test in enumerate(tests, 1)
     ]
     suite = {"tag": "v1", "cases": _CASES, "target": next(iter(targets.settings), None)}
@@ -129,7 +129,7 @@ def _read_config(path: Path) -> dict[str, Any]:
 def _gather_tests(
     source: PromptfooFiles, config: dict[str, Any], prompts: list[PromptDraft]
 ) -> list[Test]:
-    if not isinstance(default := source.resolved(config.get("defaultTest")) or {}, dict):
+    if not isinstance(default := source.resolve_reference(config.get("defaultTest")) or {}, dict):
         raise UnconvertibleError("`defaultTest` must be a mapping, like a test")
     as_typed = {new: old for old, new in RENAMED.items()}
     names = {as_typed.get(name, name) for prompt in prompts for name in prompt.variables}

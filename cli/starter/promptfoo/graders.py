@@ -442,12 +442,12 @@ class Graders:
     def files(self) -> dict[str, str]:
         return self._prompts | self._module.files
 
-    def fields_for(self, test: Test) -> dict[str, Any]:
+    def convert_test(self, test: Test) -> dict[str, Any]:
         """A case's `checks`, `judge` and `expect`."""
         found: dict[str, Any] = {"checks": [], "judge": [], "expect": {}}
-        for place, assertion in self._flattened(test.assertions):
+        for place, assertion in self._flatten(test.assertions):
             try:
-                graders = self._converted(place, assertion, test)
+                graders = self._convert_assertion(place, assertion, test)
             except UnconvertibleError as cause:
                 self._source.leave(place, cause)
                 self.lost += 1
@@ -462,7 +462,7 @@ class Graders:
                     found["expect"]["asked"] = test.asked
         return {field: value for field, value in found.items() if value}
 
-    def _flattened(self, assertions: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    def _flatten(self, assertions: list[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
         for place, given in assertions:
             one = as_mapping(given)
             if str(reference := one.get("$ref", "")).startswith("#/"):
@@ -474,11 +474,11 @@ class Graders:
             ):
                 self._source.leave_unknown(place, one, ("type", "assert"))
                 parts = enumerate(as_list(one.get("assert")))
-                yield from self._flattened([(f"{place}.assert[{at}]", p) for at, p in parts])
+                yield from self._flatten([(f"{place}.assert[{at}]", p) for at, p in parts])
             else:
                 yield place, one
 
-    def _converted(self, place: str, given: dict[str, Any], test: Test) -> list[_Grader]:
+    def _convert_assertion(self, place: str, given: dict[str, Any], test: Test) -> list[_Grader]:
         if not isinstance(written := given.get("type"), str):
             raise UnconvertibleError("an assertion needs a `type`")
         kind = written.removeprefix("not-")
@@ -491,19 +491,19 @@ class Graders:
             self._source.leave(place, f"it now stands alone, though {test.scored_by}")
         if given.get("weight") == 0:
             raise UnconvertibleError("with `weight: 0` it never fails, where a check would")
-        one = self._assertion(kind, written != kind, given, test)
+        one = self._read_assertion(kind, written != kind, given, test)
         name = re.sub(r"\W+", "_", str(given.get("metric") or written), flags=re.ASCII).strip("_")
         name = name or "metric"
         if kind in JUDGES:
-            graders = [self._judge(name, one, place, given, test)]
+            graders = [self._convert_judge(name, one, place, given, test)]
         elif kind in TRAJECTORIES:
             graders = [_Grader(name, check) for check in TRAJECTORIES[kind](one)]
             if not self._outputs.report_calls:
                 self._source.leave(place, "it fails until each target reports its `tool_calls`")
         else:
-            check = self._python(one, given) if kind == "python" else CHECKS[kind](one)
+            check = self._convert_python(one, given) if kind == "python" else CHECKS[kind](one)
             if check.settings.get("type") == "similarity":
-                check.settings["model"] = self._model(place, given, test, "embedding")
+                check.settings["model"] = self._choose_model(place, given, test, "embedding")
             graders = [_Grader(name, check)]
         for grader in graders:
             _try_out(one, grader.made)
@@ -511,7 +511,9 @@ class Graders:
         self._source.leave_unknown(place, given, taken)
         return graders
 
-    def _assertion(self, kind: str, negate: bool, given: dict[str, Any], test: Test) -> Assertion:
+    def _read_assertion(
+        self, kind: str, negate: bool, given: dict[str, Any], test: Test
+    ) -> Assertion:
         own = [
             test.options.get("transform") or test.options.get("postprocess"),
             given.get("transform"),
@@ -524,7 +526,11 @@ class Graders:
 
         def filled(part: Any) -> Any:
             is_file = is_reference(part) and kind != "python"
-            return self._source.resolved(part) if is_file else render_nunjucks(part, test.variables)
+            return (
+                self._source.resolve_reference(part)
+                if is_file
+                else render_nunjucks(part, test.variables)
+            )
 
         value = list(map(filled, value)) if isinstance(value, list) else filled(value)
         return Assertion(
@@ -536,7 +542,7 @@ class Graders:
             outputs=self._outputs,
         )
 
-    def _python(self, one: Assertion, given: dict[str, Any]) -> Check:
+    def _convert_python(self, one: Assertion, given: dict[str, Any]) -> Check:
         parsed = set(self._outputs.are_parsed)
         if one.part.is_trimmed or (len(parsed) > 1 and one.part == Remainder()):
             raise one.refused("would be given another output than in promptfoo")
@@ -545,10 +551,12 @@ class Graders:
         code = write_assertion_code(self._source, str(one.given), *settings)
         return Check({"of": path} if path else {}, None, code)
 
-    def _judge(
+    def _convert_judge(
         self, name: str, one: Assertion, place: str, given: dict[str, Any], test: Test
     ) -> _Grader:
-        own = self._source.resolved(given.get("rubricPrompt") or test.options.get("rubricPrompt"))
+        own = self._source.resolve_reference(
+            given.get("rubricPrompt") or test.options.get("rubricPrompt")
+        )
         if given.get("contextTransform") or (
             "factuality" in one.kind and test.options.get("factuality")
         ):
@@ -556,9 +564,9 @@ class Graders:
         judge = _make_judge(one, test.fields, own and _fill_rubric_prompt(one, own, test.variables))
         if one.threshold or one.kind == "g-eval":
             self._source.leave(place, "a judge says yes or no, so no `threshold` applies")
-        return _Grader(name, judge, self._model(place, given, test, "text"))
+        return _Grader(name, judge, self._choose_model(place, given, test, "text"))
 
-    def _model(self, place: str, given: dict[str, Any], test: Test, use: str) -> str:
+    def _choose_model(self, place: str, given: dict[str, Any], test: Test, use: str) -> str:
         """`use` is text or embedding."""
         embeds = use == "embedding"
         for named in (given.get("provider"), test.options.get("provider")):

@@ -97,7 +97,7 @@ class PromptfooFiles:
             raise InputError(f"{shown_path(paths[0])}: no such file")
         return paths
 
-    def resolved(self, value: Any) -> Any:
+    def resolve_reference(self, value: Any) -> Any:
         """The content of a `file://` reference. Any other value is as it is."""
         if not is_reference(value):
             return value
@@ -109,7 +109,7 @@ class PromptfooFiles:
             return {key: self.resolved_within(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return list(map(self.resolved_within, value))
-        return self.resolved(value)
+        return self.resolve_reference(value)
 
     def without_keys(self, place: str, value: Any) -> Any:
         """Settings, less what is named like a credential."""
@@ -127,6 +127,7 @@ class PromptfooFiles:
 
 
 def is_reference(value: Any) -> bool:
+    """Whether a value is a `file://` reference."""
     return isinstance(value, str) and value.startswith(FILE)
 
 
@@ -135,6 +136,7 @@ def as_mapping(value: Any) -> dict[str, Any]:
 
 
 def read_any(path: Path) -> Any:
+    """Read a file by its ending: as YAML, as JSON, or else as text."""
     suffix = path.suffix.lower()
     if suffix in (".pdf", *MEDIA):
         raise UnconvertibleError(f"{path.name} is not text")
@@ -144,6 +146,7 @@ def read_any(path: Path) -> Any:
 
 
 def validate_section(section: type[BaseModel], settings: Settings) -> Settings:
+    """Give the settings back, unless evals.yaml would refuse them in this section."""
     try:
         section.model_validate(settings)
     except ValidationError as error:

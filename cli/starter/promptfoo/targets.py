@@ -21,7 +21,7 @@ from evalconf.core.settings import Model
 from evalconf.core.yaml_files import dump_yaml
 from evalconf.project.targets import TargetSettings
 
-from .cases import PromptDraft, with_texts
+from .cases import PromptDraft, map_texts
 from .source import (
     ENVIRONMENT,
     FOLDER,
@@ -129,7 +129,7 @@ def read_providers(source: PromptfooFiles, providers: Any) -> list[ProviderEntry
     found: list[ProviderEntry] = []
     for one in as_list(providers):
         if is_reference(one) and one.endswith((".yaml", ".yml", ".json")):
-            found += read_providers(source, source.resolved(one))
+            found += read_providers(source, source.resolve_reference(one))
         elif not isinstance(one, dict):
             found.append({"id": str(one)})
         elif "id" not in one and len(one) == 1 and (inner := as_mapping(next(iter(one.values())))):
@@ -148,22 +148,24 @@ class Models:
 
     def add(self, entry: ProviderEntry, place: str, name: str = "", *, embeds: bool = False) -> str:
         """Add a provider's model, and give its name. One with no name shares an equal entry."""
-        return self._named(validate_section(Model, self._model(entry, place, embeds=embeds)), name)
+        return self._register(
+            validate_section(Model, self._convert_model(entry, place, embeds=embeds)), name
+        )
 
     def for_judging(self, name: str) -> str:
         """A target's model, without the params that would bend a judge's reply."""
         model = dict(self.settings[name])
         params = {k: v for k, v in model.pop("params", {}).items() if k not in _SHAPE_A_REPLY}
-        return self._named(model | ({"params": params} if params else {}), "")
+        return self._register(model | ({"params": params} if params else {}), "")
 
-    def _named(self, model: dict[str, Any], name: str) -> str:
+    def _register(self, model: dict[str, Any], name: str) -> str:
         if not name and (same := [key for key, one in self.settings.items() if one == model]):
             return same[0]
         name = choose_unique_name(name or model["name"].rpartition("/")[2], self.settings)
         self.settings[name] = model
         return name
 
-    def _model(self, entry: ProviderEntry, place: str, *, embeds: bool) -> dict[str, Any]:
+    def _convert_model(self, entry: ProviderEntry, place: str, *, embeds: bool) -> dict[str, Any]:
         source, config = self._source, as_mapping(entry.get("config"))
         config = config | {
             k: v for group in _GROUPS for k, v in as_mapping(config.get(group)).items()
@@ -220,7 +222,7 @@ def _name_model(provider_id: str, config: dict[str, Any], *, embeds: bool) -> tu
 
 
 def system_message(source: PromptfooFiles, config: dict[str, Any]) -> str | None:
-    given = source.resolved(config.get("instructions") or config.get("systemInstruction"))
+    given = source.resolve_reference(config.get("instructions") or config.get("systemInstruction"))
     if isinstance(given, dict):
         return "\n".join(str(lookup(part, "text") or "") for part in as_list(given.get("parts")))
     return given and str(given)
@@ -369,12 +371,12 @@ class Targets:
             if ":live:" in str(entry["id"]) and len(prompt.messages) > 1:
                 raise UnconvertibleError("it answers each message in turn; give a target a `user`")
             if is_model:
-                target = {"model": owner} | self._prompt(entry, name, label, prompt)
+                target = {"model": owner} | self._convert_prompt(entry, name, label, prompt)
                 target |= {"tools": tools} if tools else {}
             elif prompt.history:
                 raise UnconvertibleError("only a model can take a prompt that builds its messages")
             else:
-                target = self._other(entry, place, name, prompt)
+                target = self._convert_other(entry, place, name, prompt)
             self.settings[name] = validate_section(TargetSettings, target)
 
     def _note_model(self, entry: ProviderEntry, name: str, tools: list[Tool]) -> None:
@@ -384,7 +386,7 @@ class Targets:
         if tools or ":live:" in str(entry["id"]):
             self.outputs = self.outputs._replace(calls_tools=True)
 
-    def _other(
+    def _convert_other(
         self, entry: ProviderEntry, place: str, name: str, prompt: PromptDraft
     ) -> dict[str, Any]:
         target: dict[str, Any]
@@ -395,14 +397,14 @@ class Targets:
             endpoint, reports_calls = Endpoint(self._source, entry, place), False
             if endpoint.is_plain:
                 target = {"http": endpoint.settings(prompt)}
-                with_texts(target["http"]["body"], lambda one: self.variables.update(names_in(one)))
+                map_texts(target["http"]["body"], lambda one: self.variables.update(names_in(one)))
             else:
                 target = {"python": self._module.add(name, endpoint.code(prompt))}
         self.outputs.are_parsed.append(False)
         self.outputs = self.outputs._replace(report_calls=self.outputs.report_calls & reports_calls)
         return target
 
-    def _prompt(
+    def _convert_prompt(
         self, entry: ProviderEntry, target: str, label: str, prompt: PromptDraft
     ) -> dict[str, Any]:
         if system := system_message(self._source, as_mapping(entry.get("config"))):
@@ -450,7 +452,7 @@ class Endpoint:
         self._output = find_reply_path(
             config.get("transformResponse") or config.get("responseParser")
         )
-        body = source.resolved(config.get("body"))
+        body = source.resolve_reference(config.get("body"))
         if isinstance(body, str) and "json" in str(config.get("headers")).lower():
             with suppress(orjson.JSONDecodeError):
                 body = orjson.loads(body)
@@ -476,7 +478,7 @@ class Endpoint:
             "url": with_variables(without_secret(source, url, self._place)),
             "method": self._method if self._method != "POST" else None,
             "headers": {name: with_variables(value) for name, value in headers.items()} or None,
-            "body": with_texts(self._body, lambda text: _fill_text(text, prompt)),
+            "body": map_texts(self._body, lambda text: _fill_text(text, prompt)),
             "output": self._output,
             "retries": self._config.get("maxRetries"),
         }
@@ -504,7 +506,7 @@ class Endpoint:
             key = f"PROMPTFOO / {str(signing['privateKeyPath'])!r}"
             lines.append(f"values |= adapters.signature({key}, {given})")
         sent = f"return adapters.send(request, values, {self._output!r})"
-        return _function_code("def NAME(case)", *lines, f"request = {literal(request)}", sent)
+        return _function_code("def NAME(case)", *lines, f"request = {as_python(request)}", sent)
 
 
 def _fill_text(text: str, prompt: PromptDraft) -> Any:
@@ -566,7 +568,7 @@ def _write_provider_code(
     config = source.without_keys(place, source.resolved_within(config))
     if "{{" in str(config):
         source.leave(place, "templates in a program's `config` are passed on as they are written")
-    lines.append(f"options = {literal({'id': name, 'config': config})}")
+    lines.append(f"options = {as_python({'id': name, 'config': config})}")
     given = "prompt, options, adapters.context(case)"
     if name.startswith("exec:"):
         try:
@@ -575,7 +577,7 @@ def _write_provider_code(
             raise UnconvertibleError(f"the command cannot be read: {error}") from None
         run = f"return adapters.execute({command!r}, PROMPTFOO, {given})"
         return _function_code("def NAME(case)", *lines, run), False
-    loaded, function, text = _loaded(source, name, "call_api")
+    loaded, function, text = _write_loading_code(source, name, "call_api")
     is_async = bool(re.search(rf"\basync\s+def\s+{function.rpartition('.')[2]}\b", text))
     called = f"await call({given})" if is_async else f"call({given})"
     lines += [f"call = {loaded}", f"return adapters.reply({called})"]
@@ -592,12 +594,12 @@ def write_assertion_code(
 ) -> str:
     """The code of a check that calls one of promptfoo's Python assertions."""
     if is_reference(value) or re.fullmatch(r"\S+\.py(:[\w.]+)?", value):
-        loaded, _, text = _loaded(source, value, "get_assert")
+        loaded, _, text = _write_loading_code(source, value, "get_assert")
         first = f"assertion = {loaded}"
     else:
         text = dedent(value) if "\n" in value else f"return {value}"
         first = _function_code("def assertion(output, context)", text.rstrip())
-    own = f", config={literal(config)}" if config else ""
+    own = f", config={as_python(config)}" if config else ""
     for used in set(_ONLY_IN_PROMPTFOO.findall(text)):
         if used != "prompt" or prompt is None:
             raise UnconvertibleError(
@@ -615,10 +617,11 @@ def write_assertion_code(
 
 
 def check_code(*lines: str) -> str:
+    """The source of a Python check with these lines, and NAME in place of its name."""
     return _function_code("def NAME(output, case)", *lines)
 
 
-def _loaded(source: PromptfooFiles, reference: str, usual: str) -> tuple[str, str, str]:
+def _write_loading_code(source: PromptfooFiles, reference: str, usual: str) -> tuple[str, str, str]:
     """The code that loads a function, its name, and the text of its file."""
     if not (named := _PYTHON_FILE.fullmatch(reference)):
         raise UnconvertibleError(f"{reference} is no Python file")
@@ -631,12 +634,12 @@ def _loaded(source: PromptfooFiles, reference: str, usual: str) -> tuple[str, st
 
 def _prompt_code(prompt: PromptDraft) -> str:
     template = prompt.messages if prompt.text is None else prompt.text
-    return f"adapters.prompt({literal(template)}, case)"
+    return f"adapters.prompt({as_python(template)}, case)"
 
 
 def _function_code(signature: str, *lines: str) -> str:
     return f"{signature}:\n" + indent("\n".join(lines), "    ") + "\n"
 
 
-def literal(value: Any) -> str:
+def as_python(value: Any) -> str:
     return repr(value) if isinstance(value, str) else pformat(value, width=88, sort_dicts=False)

@@ -65,7 +65,7 @@ class Thread:
         return texts[-1] if texts else None
 
 
-def list_marks(steps: Sequence[Step]) -> list[Mark]:
+def list_repeated_parts(steps: Sequence[Step]) -> list[Mark]:
     """What a later call repeats of a conversation.
 
     The system prompt may change, results come later, and text beside a call is often left out.
@@ -98,7 +98,7 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
             )
         if not (asked.steps or replied.steps):
             continue
-        own = list_marks(asked.steps)
+        own = list_repeated_parts(asked.steps)
         alike = reversed(by_opening[own[0]]) if own else ()
         repeated = (t for t in alike if t.marks and own[: len(t.marks)] == t.marks)
         if thread := next(repeated, None):
@@ -109,7 +109,7 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
         else:
             thread = Thread(asked)
         thread.conversation.add(reply)
-        thread.marks = list_marks(thread.conversation.steps)
+        thread.marks = list_repeated_parts(thread.conversation.steps)
         thread.replies.append((call, replied))
         for ordered in (threads, *(by_opening[mark] for mark in thread.marks[:1])):
             ordered.pop(thread, None)
@@ -119,10 +119,12 @@ def read_threads(calls: Iterable[TraceSpan], unread: list[str]) -> list[Thread]:
 
 def _new_messages(prompt: list[object], thread: Thread) -> list[object]:
     """A prompt without the history may still begin with the calls that it brings results for."""
-    called = {mark for mark in list_marks(thread.replies[-1][1].steps) if mark[0] == "tool"}
+    called = {
+        mark for mark in list_repeated_parts(thread.replies[-1][1].steps) if mark[0] == "tool"
+    }
 
     def is_repeated(message: object) -> bool:
-        own = list_marks(Conversation([message]).steps)
+        own = list_repeated_parts(Conversation([message]).steps)
         return bool(own) and called.issuperset(own)
 
     return list(dropwhile(is_repeated, (one for one in prompt if lookup(one, "role") != "system")))
@@ -355,6 +357,8 @@ def _merge_fields(spans: list[TraceSpan], outer: list[TraceSpan]) -> dict[str, A
 
 @dataclass
 class TimedStep:
+    """A step, with the turn and the start of its span, by which steps are put in order."""
+
     when: tuple[int, int]
     step: Step
     call_id: str | None = None

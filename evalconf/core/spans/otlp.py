@@ -280,7 +280,7 @@ def _unflatten_lists(attributes: Attributes) -> dict[str, list[Any]]:
             path = path.replace("function_call_name", "function_call.name")
             path = path.replace("function_call_arguments_json", "function_call.arguments")
             assign(trees.setdefault(found[1], {}), path, value)
-    lists = {name: _listed(tree) for name, tree in trees.items()}
+    lists = {name: _restore_lists(tree) for name, tree in trees.items()}
     for name, role in (("gen_ai.prompt", "user"), ("gen_ai.completion", "assistant")):
         if name in lists:
             lists[name] = [_with_role(role, one) for one in lists[name] if isinstance(one, dict)]
@@ -293,12 +293,12 @@ def _with_role(role: str, message: dict[str, Any]) -> dict[str, Any]:
     return {"role": role, "content": None} | message | ({"content": blocks} if are_blocks else {})
 
 
-def _listed(tree: Any) -> Any:
+def _restore_lists(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree
     if all(key.isdecimal() and len(key) < 7 for key in tree):
-        return [_listed(tree[key]) for key in sorted(tree, key=int)]
-    return {key: _listed(value) for key, value in tree.items()}
+        return [_restore_lists(tree[key]) for key in sorted(tree, key=int)]
+    return {key: _restore_lists(value) for key, value in tree.items()}
 
 
 def _error(span: OtelSpan, attributes: Attributes) -> str | None:
@@ -359,7 +359,7 @@ def is_otlp_json(row: dict[str, Any]) -> bool:
 def read_otlp_json(row: dict[str, Any]) -> Iterator[TraceSpan]:
     """Read the spans of an export, or one of its spans or log records."""
     try:
-        for record in _records(_unwrapped(row)):
+        for record in _list_records(_unwrapped(row)):
             if span := _read_span(record) if record.keys().isdisjoint(_LOG_KEYS) else _log(record):
                 yield span
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
@@ -370,7 +370,7 @@ def _unwrapped(row: dict[str, Any]) -> dict[str, Any]:
     return next((row[key] for key in WRAPPERS if lookup(row.get(key), "resourceSpans")), row)
 
 
-def _records(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _list_records(row: dict[str, Any]) -> Iterator[dict[str, Any]]:
     paths = [path for path in PATHS if path[0] in row]
     for resources, scopes, records in paths:
         for resource in row[resources] or ():
@@ -457,7 +457,7 @@ def read_otlp_protobuf(file: IO[bytes], size: int) -> Iterator[TraceSpan]:
         from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
     except ModuleNotFoundError:
         raise missing_extra("OTLP as protobuf", "otel") from None
-    for record in _proto_records(file, size):
+    for record in _read_proto_records(file, size):
         try:
             if record.startswith(_FIRST_FIELD):
                 yield _read_proto_span(SpanMessage.FromString(record))
@@ -467,7 +467,7 @@ def read_otlp_protobuf(file: IO[bytes], size: int) -> Iterator[TraceSpan]:
             raise _damaged(file) from None
 
 
-def _proto_records(file: IO[bytes], size: int) -> Iterator[bytes]:
+def _read_proto_records(file: IO[bytes], size: int) -> Iterator[bytes]:
     is_framed = file.read(1) != _FIRST_FIELD  # the collector writes each export after its length
     file.seek(0)
     while file.tell() < size:

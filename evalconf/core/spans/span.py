@@ -82,6 +82,7 @@ class TraceSpan(Struct, frozen=True, omit_defaults=True):
 
 
 def kind_named(name: Any) -> SpanKind:
+    """The kind of span that a tracing tool's own word stands for."""
     return _KINDS.get(str(name).strip('"').lower(), "other")
 
 
@@ -102,6 +103,7 @@ def as_nanoseconds(value: Any) -> int:
 
 
 def as_count(value: Any) -> int | None:
+    """A number of tokens, given as a number or as text. None for anything else."""
     text = str(value).removesuffix(".0")
     return int(text) if text.isdecimal() and len(text) < 13 else None
 
@@ -136,6 +138,7 @@ def content_id(value: Any) -> str:
 
 
 def without_unknown(**fields: Any) -> dict[str, Any]:
+    """The fields that are neither None nor empty."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}
 
 

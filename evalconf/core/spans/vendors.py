@@ -11,7 +11,7 @@ import orjson
 from evalconf.core.errors import UndecidedError
 from evalconf.core.fields import as_list, as_text, lookup
 from evalconf.core.messages import Conversation, first_of, parse_if_json
-from evalconf.core.spans.assembly import list_marks
+from evalconf.core.spans.assembly import list_repeated_parts
 from evalconf.core.spans.otlp import OtelSpan, read_span
 from evalconf.core.spans.span import (
     SECOND,
@@ -374,7 +374,7 @@ def _read_response(row: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-class Link(NamedTuple):
+class CallLink(NamedTuple):
     """How a call is found by the next one of its conversation, and how it finds the last one."""
 
     span: str
@@ -382,23 +382,23 @@ class Link(NamedTuple):
     follows: tuple[str, ...]  # the likeliest first
 
 
-def read_link(span: TraceSpan) -> Link:
+def read_link(span: TraceSpan) -> CallLink:
     own_id = text_or_none(lookup(span.output, "id"))
     known_as, follows = [own_id] if own_id else [], [span.call_id] if span.call_id else []
     with suppress(UndecidedError):  # the trace will say that it could not be read
         conversation = Conversation(read_prompt_messages(span.input))
-        asked, ids = list_marks(conversation.steps), list(conversation.call_ids.values())
+        asked, ids = list_repeated_parts(conversation.steps), list(conversation.call_ids.values())
         conversation.add(read_reply_messages(span.output))
-        whole = list_marks(conversation.steps), list(conversation.call_ids.values())
+        whole = list_repeated_parts(conversation.steps), list(conversation.call_ids.values())
         if asked and not span.continues:
             known_as.append(content_id(whole))
             # The request repeats the call before it, and adds results or what the user said next.
             end = max((at for at, mark in enumerate(asked, 1) if mark[0] != "user"), default=0)
             follows += [content_id((asked[:size], ids)) for size in (len(asked), end)]
-    return Link(span.id, tuple(known_as), tuple(follows))
+    return CallLink(span.id, tuple(known_as), tuple(follows))
 
 
-def link_conversations(links: Sequence[Link]) -> Iterator[list[str]]:
+def link_conversations(links: Sequence[CallLink]) -> Iterator[list[str]]:
     """The spans of each conversation, in order. A call is continued once, by the nearest line."""
     waiting: dict[str, list[int]] = defaultdict(list)
     following: dict[int, int] = {}

@@ -96,7 +96,7 @@ class IndexSettings(Section):
     embedding: Embedding | None
 
     @classmethod
-    def configured(cls, project: Project, collection: str) -> "IndexSettings":
+    def from_project(cls, project: Project, collection: str) -> "IndexSettings":
         """The settings that evals.yaml gives a collection today."""
         settings = project.config.collections[collection]
         retrieval, embedding = settings.retrieval, None

@@ -84,7 +84,7 @@ class EmbeddedBackend:
 
     def search(self, snapshot: str, queries: Sequence[str], top_k: int) -> list[list[Hit]]:
         index = self._open(snapshot)
-        vectors = self._vectors(snapshot, index.settings).of_queries(queries)
+        vectors = self._vectors(snapshot, index.settings).embed_queries(queries)
         if len(queries) == 1:
             rankings = [index.rank(queries[0], vectors[0], top_k)]
         else:
@@ -162,14 +162,14 @@ class EmbeddedBackend:
         if settings.embedding:
             from evalconf.runs.backends import dense
 
-            dense.build_dense_index(self._vectors(snapshot, settings).of_chunks(), folder)
+            dense.build_dense_index(self._vectors(snapshot, settings).embed_chunks(), folder)
         if settings.method != "dense":
             try:
-                Bm25Index.build(self._chunk_terms(snapshot, settings), folder)
+                Bm25Index.build(self._tokenise_chunks(snapshot, settings), folder)
             except ValueError as error:  # tantivy's word for every failure, a full disk included
                 raise write_failure(folder, OSError(str(error))) from None
 
-    def _chunk_terms(self, snapshot: str, settings: IndexSettings) -> Iterator[str]:
+    def _tokenise_chunks(self, snapshot: str, settings: IndexSettings) -> Iterator[str]:
         """Only new sources are tokenised. The index is built anew, for a fresh build's scores."""
         sources = self._snapshots.sources
         tokeniser = " ".join([TOKENISER_VERSION, *settings.languages])

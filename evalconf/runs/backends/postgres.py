@@ -287,7 +287,7 @@ class PostgresBackend:
             snapshot=snapshot,
             settings=settings,
             account=self._account,
-        ).of_chunks()
+        ).embed_chunks()
         # The first vector comes once all are embedded, which no open transaction should wait for.
         first = next(vectors, None)
         with self._session(f"index {snapshot}") as db:
@@ -323,7 +323,7 @@ class PostgresBackend:
             settings=settings,
             account=self._account,
         )
-        vectors = embedder.of_queries(queries)
+        vectors = embedder.embed_queries(queries)
         statement = "SELECT * FROM evalconf_data.search(%s, %s, %s::integer, %s::vector)"
         with self._session("search") as db:
             found = [

@@ -56,7 +56,7 @@ class SnapshotVectors:
         self._embedding = settings.embedding
         self._retrieval = project.config.collections[snapshots.collection].retrieval
 
-    def of_chunks(self) -> Iterator[bytes]:
+    def embed_chunks(self) -> Iterator[bytes]:
         """Each chunk's vector, in order. Only text that is new to the store is sent."""
         if (embedding := self._embedding) is None:
             return
@@ -76,14 +76,14 @@ class SnapshotVectors:
                 )
             yield vector
 
-    def of_queries(self, queries: Sequence[str]) -> Sequence[bytes | None]:
+    def embed_queries(self, queries: Sequence[str]) -> Sequence[bytes | None]:
         """Each query's vector. None for a blank one, and for a snapshot without a model."""
         if (embedding := self._embedding) is None:
             return [None] * len(queries)
         texts = _query_inputs(embedding, queries)
         # A lone query is someone's search, which must not wait to write, or fill the store.
         if len(texts) == 1 and texts[0] and not self._cached(embedding, texts[0]):
-            with closing(self._embedder(embedding)) as embedder:
+            with closing(self._open_embedder(embedding)) as embedder:
                 return embedder.embed([texts])
         self._fill_cache(embedding, filter(None, texts))
         return [self._cached(embedding, text) if text else None for text in texts]
@@ -109,28 +109,30 @@ class SnapshotVectors:
             return
         size = self._retrieval.batch_size
         batches = (missing[start : start + size] for start in range(0, len(missing), size))
-        with closing(self._embedder(embedding)) as embedder:
+        with closing(self._open_embedder(embedding)) as embedder:
             embedder.require_budget(missing)
             while group := list(islice(batches, _BATCHES_PER_COMMIT)):
                 keys = (vector_key(embedding, text) for batch in group for text in batch)
                 keep_vectors(self._snapshots.store, zip(keys, embedder.embed(group), strict=True))
 
-    def _embedder(self, embedding: Embedding) -> "Embedder":
+    def _open_embedder(self, embedding: Embedding) -> "Embedder":
         """The snapshot's own model. evals.yaml may have moved on while it is still live."""
         from evalconf.calls.embeddings import Embedder
+
+        def open_at(entry: str) -> Embedder:
+            endpoint, params = self._project.model(entry), embedding.params
+            return Embedder(endpoint, name=embedding.name, params=params, account=self._account)
 
         models, configured = self._project.config.models, self._retrieval.model
         pinned = embedding.name, embedding.params
         for entry in filter(None, [configured, *models]):
             if (models[entry].name, models[entry].params) == pinned:
-                return Embedder(self._project.model(entry), *pinned, self._account)
+                return open_at(entry)
         if configured and _provider(models[configured].name) == _provider(embedding.name):
-            with closing(
-                Embedder(self._project.model(configured), *pinned, self._account)
-            ) as embedder:
+            with closing(open_at(configured)) as embedder:
                 is_same_model = self._is_same_model(embedding, embedder)
             if is_same_model:
-                return Embedder(self._project.model(configured), *pinned, self._account)
+                return open_at(configured)
         raise InputError(
             f"snapshot {self._snapshot} was embedded with {embedding.name}, "
             "which no entry of `models` serves any more",

@@ -17,7 +17,7 @@ from evalconf.runs.compare.findings import (
     LOSSES,
     CauseMoves,
     Comparison,
-    Row,
+    OutcomeRow,
     RowKind,
     ScoreRows,
     Shift,
@@ -192,20 +192,20 @@ class PairedCases:
             only_before=self.unpaired["only_before"],
             only_after=self.unpaired["only_after"],
             edited=self.unpaired["edited"],
-            notes=list(self._notes()),
+            notes=list(self._list_notes()),
             cluster=self.cluster,
             clusters=self.clusters,
             cluster_count=len(self.paired_clusters) if self.cluster else None,
         )
 
-    def _rows(self, for_all: str) -> Iterator[Row]:
+    def _rows(self, for_all: str) -> Iterator[OutcomeRow]:
         for name, flips in self.by_name.items():
             obstacle = "its definition differs" if name in self.redefined else for_all
             yield _make_row(
                 flips, name, "judge" if name in self.after.tally.judges else "check", obstacle
             )
 
-    def _slices(self, obstacle: str) -> list[Row]:
+    def _slices(self, obstacle: str) -> list[OutcomeRow]:
         if self.slices.keys() == {NO_VALUE}:
             raise InputError(
                 f"no case of these runs has the field '{self.by}'",
@@ -217,7 +217,7 @@ class PairedCases:
             _make_row(self.slices[value], value, "slice", obstacle) for value in values
         )
 
-    def _notes(self) -> Iterator[str]:
+    def _list_notes(self) -> Iterator[str]:
         before, after = self.before, self.after
         if before.id == after.id:
             yield "Both names mean the same run."
@@ -260,13 +260,13 @@ class PairedCases:
         return f"{had}, and this baseline keeps only the worst. Run with --repeat {max(counts)}."
 
 
-def _make_row(flips: Flips, name: str, kind: RowKind, obstacle: str = "") -> Row:
+def _make_row(flips: Flips, name: str, kind: RowKind, obstacle: str = "") -> OutcomeRow:
     """Make a row of a comparison from the outcomes that its cases had in both runs."""
     seen, table = flips.seen, flips.table
     errors = sum(count for outcomes, count in seen.items() if "error" in outcomes)
     errors_after = sum(count for (_, new), count in seen.items() if new == "error")
     drifts = {outcome: flips.against(outcome) for outcome in LOSSES}
-    row = Row(
+    row = OutcomeRow(
         name=name,
         kind=kind,
         table=table,
@@ -293,7 +293,7 @@ def _is_worse(fixed: int, broke: int) -> bool:
     return broke > fixed and mcnemar(fixed, broke) < ALPHA
 
 
-def _correct_for_number(rows: Iterable[Row]) -> list[Row]:
+def _correct_for_number(rows: Iterable[OutcomeRow]) -> list[OutcomeRow]:
     """The rows, corrected for their number, with the surest changes first."""
     rows = list(rows)
     tested = [row for row in rows if row.comparable and row.table.n]
@@ -308,7 +308,7 @@ def _correct_for_number(rows: Iterable[Row]) -> list[Row]:
             if is_news and drift.verdict(p) == "worse":
                 row.losses.append(outcome)
 
-    def urgency(row: Row) -> tuple[bool, bool, float]:
+    def urgency(row: OutcomeRow) -> tuple[bool, bool, float]:
         unsure = row.verdict == "inconclusive"
         return unsure, row.kind == "judge", 0 if unsure else row.table.p
 

@@ -256,7 +256,7 @@ class CauseMoves:
         return {"before": self.counts(0), "after": self.counts(1), "moved": moved}
 
 
-class Row(Struct):
+class OutcomeRow(Struct):
     """One line of a comparison: all cases, a check, a judge, or a value of the `by` field."""
 
     name: str
@@ -333,12 +333,12 @@ class Comparison(Struct):
 
     before: Run
     after: Run
-    total: Row
-    rows: list[Row]  # checks and judges, real changes first
+    total: OutcomeRow
+    rows: list[OutcomeRow]  # checks and judges, real changes first
     scores: list[ScoreRow]
     causes: CauseMoves
     by: str | None
-    slices: list[Row]
+    slices: list[OutcomeRow]
     moves: list[Move]  # pins that differ
     circumstances: list[Move]  # what else differs: tier, address, the model a provider reported
     # The checks and judges that went from pass to fail, by case, also where it failed already.
@@ -374,7 +374,7 @@ class Comparison(Struct):
         return [case_id for case_id in self.breaks if case_id not in broken]
 
     @property
-    def rate_rows(self) -> list[Row]:
+    def rate_rows(self) -> list[OutcomeRow]:
         """The rows to show, with the total last. A check that only measures has none."""
         scored = {row.name for row in self.scores}
         rows = (r for r in self.rows if r.name not in scored or r.table.n or r.changed)
@@ -386,23 +386,23 @@ class Comparison(Struct):
         return [row for row in self.scores if not row.only_outcomes]
 
     @property
-    def findings(self) -> list[Row]:
+    def findings(self) -> list[OutcomeRow]:
         """The checks and judges that really changed."""
         return [row for row in self.rows if row.verdict != "inconclusive"]
 
     @property
-    def deciding_rows(self) -> list[Row]:
+    def deciding_rows(self) -> list[OutcomeRow]:
         """The rows that may block: the checks, and the trusted judges of a blocking tier."""
         judges_block = self.after.scope.judges == "blocking"
         return [r for r in self.rows if r.kind == "check" or (judges_block and self._is_trusted(r))]
 
-    def _is_trusted(self, row: Row) -> bool:
+    def _is_trusted(self, row: OutcomeRow) -> bool:
         return isinstance(self.after.trust.get(row.name), Trusted)
 
     @property
     def exit_code(self) -> Exit:
         """The exit code under `--fail-on worse`."""
-        rows: list[Row | ScoreRow] = [*self.deciding_rows, *self.score_rows]
+        rows: list[OutcomeRow | ScoreRow] = [*self.deciding_rows, *self.score_rows]
         return Exit.QUALITY if any(row.verdict == "worse" for row in rows) else self.doubt[0]
 
     @property

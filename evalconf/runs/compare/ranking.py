@@ -278,7 +278,7 @@ def _widen(side: _Side, clusters: list[str]) -> None:
         values = [g.score for g in side.grades[column]] if is_mean else side.values(column)
         sums = Sums.of((k, v) for k, v in zip(clusters, values, strict=True) if v is not None)
         side.entry.figures[column] = (
-            sums.widened(figure) if isinstance(figure, Mean) else figure.clustered(sums.design())
+            sums.widen(figure) if isinstance(figure, Mean) else figure.clustered(sums.design())
         )
 
 

@@ -135,6 +135,8 @@ class Judge(Grader):
 
 
 class JudgeReply(NamedTuple):
+    """What a judge's model decided, and the words of the output that it points to."""
+
     passed: bool
     reason: str
     quote: str | None
@@ -148,7 +150,7 @@ def read_judge_reply(response: Response, judged: str = "") -> JudgeReply:
 
     if response.truncated:
         raise unusable("was cut off (raise its model's max_tokens)")
-    objects, prose = _find_verdict_objects(_mended(response.text), _mended(judged))
+    objects, prose = _find_verdict_objects(_mend(response.text), _mend(judged))
     if not objects:
         raise unusable("holds no JSON object with a verdict")
     verdicts = {str(fields["verdict"]).strip().upper() for fields in objects}
@@ -162,7 +164,7 @@ def read_judge_reply(response: Response, judged: str = "") -> JudgeReply:
     return JudgeReply(verdicts == {"PASS"}, storable(reason or ""), quote and storable(quote))
 
 
-def _mended(text: str) -> str:
+def _mend(text: str) -> str:
     """Without the slips that change no meaning: escapes that JSON lacks, and a last comma."""
 
     def escape(found: re.Match[str]) -> str:

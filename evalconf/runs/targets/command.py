@@ -84,7 +84,7 @@ class CommandTarget:
         variables = _environment_without_proxy()
         with ExitStack() as stack:
             if request.capture:
-                relay = await self._started_relay()
+                relay = await self._start_relay()
                 variables |= stack.enter_context(relay.serving(request.capture))
             if environment := current_environment():
                 variables["EVALCONF_MCP_URL"] = self._serve_tools(environment, stack)
@@ -96,10 +96,10 @@ class CommandTarget:
                 environment=variables,
                 seconds=self._setup.settings.timeout,
             )
-        response = self._stopped(ended) if ended.status else self._read(ended.stdout)
+        response = self._read_failure(ended) if ended.status else self._read(ended.stdout)
         return replace(response, latency=round(time.monotonic() - started, 4))
 
-    async def _started_relay(self) -> "Relay":
+    async def _start_relay(self) -> "Relay":
         if self._relay is None:
             from evalconf.calls.relay import Relay
 
@@ -124,7 +124,7 @@ class CommandTarget:
             raise UndecidedError(cause) from None
         return read_reply(text, self._paths) if self._paths.paths else response_of(text)
 
-    def _stopped(self, ended: Ended) -> Response:
+    def _read_failure(self, ended: Ended) -> Response:
         """An exception that `fails_on` names is the application's failure. Any other is raised."""
         raised = [*_EXCEPTION_LINE.finditer(ended.stderr.replace("\r\n", "\n"))]
         names = set(raised[-1].groups()) if raised else set()

@@ -57,6 +57,7 @@ def function_of(schema: Fields) -> Fields:
 
 
 def failed_call(call: ToolCall, cause: str) -> ToolCall:
+    """The call with this cause for its result, which the model is told."""
     return replace(call, result=cause, error=True)
 
 
@@ -129,7 +130,7 @@ class CannedResults:
                 f"the model calls {call.name}, but the case has no {{tool: result}} "
                 f"in '{self._path}'"
             )
-        if mistake := self._mistake_in(call):
+        if mistake := self._find_mistake(call):
             return failed_call(call, f"bad arguments: {mistake}")
         if call.name not in self._results:
             return failed_call(call, f"{call.name} is not available")
@@ -144,7 +145,7 @@ class CannedResults:
             unused.remove(chosen)
         return replace(call, result=chosen.result, error=chosen.error)
 
-    def _mistake_in(self, call: ToolCall) -> str | None:
+    def _find_mistake(self, call: ToolCall) -> str | None:
         from jsonschema import exceptions, validators
         from referencing import Registry
 

@@ -294,9 +294,9 @@ class Habits:
             readings["cumulative"] = last
         if repeats_words or (grows and len(set(pieces)) > 2 and not last.isdecimal()):
             del readings["pieces"]  # no model's tokens run like this
-        return self._decided(readings)
+        return self._choose_reading(readings)
 
-    def _decided(self, readings: dict[str, str]) -> str:
+    def _choose_reading(self, readings: dict[str, str]) -> str:
         ways = self._ways & readings.keys()
         if not ways and {"cumulative"} in (self._ways, set(readings)):
             raise CallError("the endpoint streams its text in two ways; set `sends` to one of them")

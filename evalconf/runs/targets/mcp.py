@@ -62,7 +62,7 @@ class McpTools:
                     if not (cursor := page.next_cursor):
                         break
         except Exception as error:
-            raise self._undecided("did not start", error) from None
+            raise self._explain_failure("did not start", error) from None
         hooks = {STATE, CLOSE} & {tool.name for tool in tools}
         self._hooks = set() if is_dry else hooks
         return [
@@ -82,7 +82,7 @@ class McpTools:
         except Exception as error:
             if isinstance(error, MCPError) and error.code in _CALLERS_MISTAKES:
                 return failed_call(call, error.message)
-            raise self._undecided(f"gave no answer to {call.name}", error) from None
+            raise self._explain_failure(f"gave no answer to {call.name}", error) from None
         return replace(call, result=_value_of(result), error=bool(result.is_error))
 
     async def read_state(self) -> Fields:
@@ -125,7 +125,7 @@ class McpTools:
             if not self._client.done():
                 self._client.set_exception(error)
 
-    def _undecided(self, what: str, error: BaseException) -> UndecidedError:
+    def _explain_failure(self, what: str, error: BaseException) -> UndecidedError:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):

@@ -39,7 +39,7 @@ _LEAST_SETTLED_FIRST: tuple[Origin, ...] = ("estimated", "live", "cached", "reco
 class UserPart(Protocol):
     """A user's part in one conversation."""
 
-    async def next_message(self, steps: Sequence[Step]) -> str | None:
+    async def write_message(self, steps: Sequence[Step]) -> str | None:
         """Write the user's reply to the `steps` since their last. None ends the conversation."""
 
 
@@ -68,7 +68,7 @@ class _Scripted:
         said = [text for turn in turns if (text := _said(turn, path)) is not None]
         self._left = iter(said[: user.settings.max_turns])
 
-    async def next_message(self, steps: Sequence[Step]) -> str | None:
+    async def write_message(self, steps: Sequence[Step]) -> str | None:
         return next(self._left, None)
 
 
@@ -97,7 +97,7 @@ class _Played:
         self._thread.add(*rest)
         self._has_begun = False
 
-    async def next_message(self, steps: Sequence[Step]) -> str | None:
+    async def write_message(self, steps: Sequence[Step]) -> str | None:
         if not self._turns_left:
             return None
         self._turns_left -= 1
@@ -157,7 +157,7 @@ class Dialogue:
         while not self.unfinished:
             # What an application tells its own model in the user's name is not the user's.
             news = [step for step in self.steps[heard:] if not (heard and _is_users(step))]
-            if (said := await user.next_message(news)) is None:
+            if (said := await user.write_message(news)) is None:
                 break
             self.steps.append(Message("user", said))
             heard = len(self.steps)
