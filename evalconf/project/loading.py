@@ -120,9 +120,10 @@ class Mistake(NamedTuple):
 def list_schema_mistakes(error: ValidationError) -> Iterator[Mistake]:
     """Put pydantic's errors in plain words."""
     for found in error.errors():
-        keys = tuple(key for key in found["loc"] if not str(key).startswith("<"))
+        keys = _without_tags(found["loc"])
         kind, given, context = found["type"], found["input"], found.get("ctx", {})
         if kind == "extra_forbidden":
+            keys = (*_without_tags(found["loc"][:-1]), found["loc"][-1])
             cause = f"unknown key '{keys[-1]}'{suggest(keys[-1], _list_valid_keys(keys[:-1]))}"
         elif kind == "missing":
             keys, cause = keys[:-1], f"'{keys[-1]}' is missing"
@@ -137,6 +138,11 @@ def list_schema_mistakes(error: ValidationError) -> Iterator[Mistake]:
         else:
             cause = f"{found['msg'].replace('Input should', 'must')}, found {given!r}"
         yield Mistake(keys, cause)
+
+
+def _without_tags(keys: Keys) -> Keys:
+    """pydantic also names the branch that it took in a union, such as `<path>`."""
+    return tuple(key for key in keys if not str(key).startswith("<"))
 
 
 def _list_valid_keys(keys: Keys) -> list[str]:

@@ -48,6 +48,7 @@ def test_every_mistake_is_reported_at_once_with_its_line(workspace):
         ('checks: {c: {type: regex, value: "\\b45"}}', 2, "backspace"),
         ("checks: {}\nchecks: {}", 2, "given twice"),
         ("suites: [", 2, "not valid YAML"),
+        ("<your suites>: {}", 2, "unknown key '<your suites>'"),
         ("version: 2", 3, "newer evalconf"),
     ],
 )
