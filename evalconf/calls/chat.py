@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 USUAL_OUTPUT_TOKENS = 300  # assumed where params set no max_tokens
 _SMALLEST_CONTEXT = 250  # tokens; a lower count is a server's stand-in for a real one
+_PLAIN_BILLING = Billing()
 
 
 class ChatModel:
@@ -140,7 +141,7 @@ class ChatModel:
             raise
 
     def _billed(self, response: Response) -> Response:
-        billing = response.billing or Billing()
+        billing = response.billing or _PLAIN_BILLING
         cost = billing.reported
         if cost is None:
             tokens = (response.tokens_in, response.tokens_out, billing.cached, billing.written)

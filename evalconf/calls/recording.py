@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, convert
 from msgspec.json import decode, encode
@@ -83,7 +83,7 @@ def _keep_paths(value: Any, tails: list[str]) -> Any:
     return kept
 
 
-class Use(NamedTuple):
+class Use(Struct, frozen=True, order=True):
     """Who asked for a response.
 
     What a command got for a use, such as an agent's turns, replaces the older.
@@ -94,7 +94,7 @@ class Use(NamedTuple):
     repeat: int = 0
 
 
-class Place(NamedTuple):
+class Place(Struct, frozen=True, order=True):
     """Where a response stands. Two conversations that open alike each keep their own."""
 
     use: Use
@@ -220,7 +220,9 @@ class Recording:
         whole = replace(with_texts(response, secret_hider()), origin="live")
         endpoint = first.endpoint if first else endpoint
         entry = Entry(
-            **place.use._asdict(),
+            case=place.use.case,
+            by=place.use.by,
+            repeat=place.use.repeat,
             key=place.key,
             response=whole,
             again=place.again,

@@ -144,7 +144,7 @@ def cuts_a_number(text: str, span: Span, *, lenient: bool = False) -> bool:
 
 def _number_around(text: str, at: int, lenient: bool) -> Span | None:
     """The number that has characters on both sides of a place."""
-    if not any(map(str.isdecimal, text[max(at - 1, 0) : at + 1])):
+    if not (text[at - 1 : at].isdecimal() or text[at : at + 1].isdecimal()):
         return None
     numbers = _numbers_in(text, lenient)
     before = bisect_left(numbers, (at, 0)) - 1
