@@ -74,7 +74,7 @@ class Services:
         offline.options = replace(self.options, offline=True)
         return offline
 
-    def shared(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def share(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Something that all attempts of a command use, made by the first that needs it."""
         if key not in self._shared:
             self._shared[key] = make()
@@ -172,11 +172,11 @@ class Caller:
         self._asked[by, request.key] += 1
         self._unanswered += 1
         cost_before = self.cost
-        response = self._stored(request, place)
+        response = self._find_stored(request, place)
         # Equal requests share one call, or a rerun from the cache would differ from this run.
         while response is None and (twin := self.services.under_way.get(_twin_key(request))):
             await twin.wait()
-            response = self._stored(request, place)
+            response = self._find_stored(request, place)
         if response is None:
             response = await self._call_and_store(request, by, accept)
         else:
@@ -231,29 +231,29 @@ class Caller:
         again = self._asked[by, request.key]
         return Place(Use(self.case_id, by, self.repeat), request.key.hex(), again)
 
-    def _stored(self, request: Request, place: Place) -> Response | None:
+    def _find_stored(self, request: Request, place: Place) -> Response | None:
         """The response that needs no call, if there is one."""
         if request.must_run:
             return None
         account, service, found = self._account, request.service, None
         if service.reusable and not self.services.options.no_cache:
-            found = self._kept(request, place)
+            found = self._find_kept(request, place)
         elif account.resuming and account.scratch_of:
             found = self.services.cache.get(
-                _scoped(_twin_key(request), account.scratch_of.encode())
+                _scope_key(_twin_key(request), account.scratch_of.encode())
             )
         if found is None or (request.asked and not found.raw):
             return None
         if found.is_captured and self.services.options.record:
             return None  # its own calls are to be recorded too, and so the application has to run
-        return service.priced(found)
+        return service.reprice(found)
 
-    def _kept(self, request: Request, place: Place) -> Response | None:
+    def _find_kept(self, request: Request, place: Place) -> Response | None:
         recording = self._account.recording
         offline = self.services.options.offline or bool(request.cannot_go)
         if recording and (entry := recording.find(place, request, offline=offline)):
             return replace(entry.response, origin="recorded")
-        return self.services.cache.get(_scoped(_twin_key(request), request.service.address))
+        return self.services.cache.get(_scope_key(_twin_key(request), request.service.address))
 
     async def _call_and_store(self, request: Request, by: str, accept: Accept | None) -> Response:
         service, services, scratch_of = request.service, self.services, self._account.scratch_of
@@ -264,12 +264,12 @@ class Caller:
         if shared := service.reusable and not services.options.no_cache:
             services.under_way[_twin_key(request)] = asyncio.Event()
         try:
-            response = await self._usable_response(request, by, accept)
+            response = await self._call_until_usable(request, by, accept)
             if service.reusable:
-                services.cache.put(_scoped(_twin_key(request), service.address), response)
+                services.cache.put(_scope_key(_twin_key(request), service.address), response)
             if not shared and scratch_of:
                 services.cache.put(
-                    _scoped(_twin_key(request), scratch_of.encode()), response, scratch_of
+                    _scope_key(_twin_key(request), scratch_of.encode()), response, scratch_of
                 )
             return response
         except StopError as stop:
@@ -289,12 +289,14 @@ class Caller:
             if shared:
                 services.under_way.pop(_twin_key(request)).set()
 
-    async def _usable_response(self, request: Request, by: str, accept: Accept | None) -> Response:
+    async def _call_until_usable(
+        self, request: Request, by: str, accept: Accept | None
+    ) -> Response:
         model = model_of(request)
         repeats = min(model.settings.retries, _REPEATS_OF_UNUSABLE_REPLY) if model and accept else 0
         while True:
             try:
-                response = await self._paid_call(request, by, model)
+                response = await self._call_and_pay(request, by, model)
                 if accept:
                     accept(response)
                 return response
@@ -303,7 +305,7 @@ class Caller:
                     raise
                 repeats -= 1
 
-    async def _paid_call(self, request: Request, by: str, model: ChatModel | None) -> Response:
+    async def _call_and_pay(self, request: Request, by: str, model: ChatModel | None) -> Response:
         budget = self.services.budget
         estimate = (
             (compute_cost(model.price, *model.estimate(request)) or 0) if model and budget else None
@@ -333,13 +335,13 @@ class Caller:
                     if request.capture:
                         self._for_application = reservation
                         called = request.capture.follow(_then_make_way(called, slot))
-                    response = received(await called)
+                    response = clean_response(await called)
                 except LateFunctionError:
                     if reservation:
                         await reservation.charge_timeout()
                     raise
                 except UnusableReplyError as refusal:
-                    pay(received(refusal.response))
+                    pay(clean_response(refusal.response))
                     raise
                 pay(response)
                 return response
@@ -361,7 +363,9 @@ class Caller:
     def _last_calls_key(self) -> bytes:
         recording = self._account.recording
         suite_and_target = recording.path.parts[-2:] if recording else ()
-        return _scoped(b"last calls", canonical_json([suite_and_target, self.case_id, self.repeat]))
+        return _scope_key(
+            b"last calls", canonical_json([suite_and_target, self.case_id, self.repeat])
+        )
 
 
 async def _then_make_way(application: Awaitable[Response], slot: ExitStack) -> Response:
@@ -395,11 +399,11 @@ def _twin_key(request: Request) -> bytes:
     return request.key + request.scope
 
 
-def _scoped(key: bytes, scope: bytes) -> bytes:
+def _scope_key(key: bytes, scope: bytes) -> bytes:
     return sha256(key + scope).digest()[:16]
 
 
-def received(live: Response) -> Response:
+def clean_response(live: Response) -> Response:
     """A live response without any secret that it echoes, or what the store could not hold."""
     hide = secret_hider()
     try:
@@ -441,7 +445,9 @@ class DryCaller(Caller):
 
     async def respond(self, request: Request, by: str, accept: Accept | None = None) -> Response:
         line = self._lines[by if accept else ""]
-        if self._unseen is None and (stored := self._stored(request, self._place(request, by))):
+        if self._unseen is None and (
+            stored := self._find_stored(request, self._place(request, by))
+        ):
             line.cached += stored.origin == "cached"
             line.recorded += stored.origin == "recorded"
             line.full_cost = add_costs(line.full_cost, stored.cost)

@@ -167,7 +167,7 @@ class Capture:
             call.response = await self._caller.respond_to_application(request, self._by)
         except Exception as error:  # it is raised when the attempt ends
             draws.discard(draw)
-            call.error = self._explained(error, call)
+            call.error = self._explain(error, call)
             if call.sent_at is not None:
                 call.failure = _describe_failure(call, time.monotonic() - call.sent_at)
             elif isinstance(error, NotStoredError) and not is_stray:
@@ -194,7 +194,7 @@ class Capture:
             await asyncio.wait_for(self._has_ended.wait(), seconds)
             call.failure, call.error = failure, GivenUpError(GIVEN_UP)
 
-    def _explained(self, error: Exception, call: CapturedCall) -> Exception:
+    def _explain(self, error: Exception, call: CapturedCall) -> Exception:
         if not isinstance(error, NotStoredError):
             return error
         recorded = self._caller.recorded_requests(self._by)
@@ -217,9 +217,9 @@ class Capture:
             raise CallError(f"a model call that may be its own failed: {self._stray_refusal}")
 
     def _steps_so_far(self) -> tuple[Step, ...]:
-        return with_texts(self._so_far(), secret_hider()).steps
+        return with_texts(self._sum_up(), secret_hider()).steps
 
-    def _so_far(self) -> Response:
+    def _sum_up(self) -> Response:
         """The calls' steps and totals. It also tells the caller what the models were given."""
         conversation, has_chat = CapturedConversation(), False
         figures: list[ModelCall] = []
@@ -248,7 +248,7 @@ class Capture:
         )
 
     def _complete(self, own: Response) -> Response:
-        found = self._so_far()
+        found = self._sum_up()
         replies = [call.response for call in (*self._calls, *self._strays) if call.response]
         origins = {reply.origin for reply in replies}
         # The output took as long as its calls did when they were first made.
@@ -272,7 +272,7 @@ class Capture:
             whole = replace(whole, unread=own.unread or found.unread)
         elif not own.reported:
             whole = replace(whole, steps=found.steps, reported=True, unread=found.unread)
-        last = self._passed_on(own.text.strip())
+        last = self._find_passed_on(own.text.strip())
         if last is None or own.unfinished:
             return whole
         if last.raw and last.raw.fault:
@@ -281,7 +281,7 @@ class Capture:
             raise failure
         return replace(whole, truncated=True) if last.truncated else whole
 
-    def _passed_on(self, output: str) -> Response | None:
+    def _find_passed_on(self, output: str) -> Response | None:
         """The reply that is the output, but for an addition such as a signature.
 
         With any other, the application may well have coped in its own way.
@@ -368,10 +368,10 @@ def _figures_of(model: str, response: Response) -> ModelCall:
 
 def _as_recorded(parts: Parts) -> Parts:
     """A recording is committed, so it holds no secret, file or personal data of a request."""
-    return {name: orjson.loads(_redacted(canonical_json(part))) for name, part in parts.items()}
+    return {name: orjson.loads(_redact(canonical_json(part))) for name, part in parts.items()}
 
 
 @lru_cache(maxsize=256)
-def _redacted(part: bytes) -> bytes:
+def _redact(part: bytes) -> bytes:
     hidden = make_json_safe(without_files(orjson.loads(part)), secret_hider())
     return canonical_json(Redactor().redact(hidden))

@@ -163,17 +163,17 @@ def find_model(
     headers = {name: value for name, value in sent.items() if _SHAPING_HEADER.search(name)}
     if not call.has_placeholder:
         keep_secret(url, sent)
-    entry = services.shared(
+    entry = services.share(
         ("entry", call.model, url),
         lambda: make_model_entry(call.model, _provider_at(url, call.protocol), models),
     )
     settings = entry.settings
     most = settings.concurrency or _NO_LIMIT
-    throttle = services.shared(
+    throttle = services.share(
         ("throttle", entry.name),
         lambda: Throttle(most, settings.requests_per_minute, settings.tokens_per_minute),
     )
-    return services.shared(
+    return services.share(
         ("model", call.model, url, *sorted(headers.items())),
         lambda: CapturedModel(
             entry=entry, name=call.model, url=url, headers=headers, throttle=throttle
@@ -248,14 +248,14 @@ class CapturedModel(ChatModel):
             except (asyncio.CancelledError, TransientError) as error:
                 if isinstance(error, TransientError) and error.busy:
                     pause = min(error.retry_after or 0, _LONGEST_PAUSE_SECONDS)
-                    self._throttle.was_busy(slot, pause)
+                    self._throttle.note_busy(slot, pause)
                 elif reservation and isinstance(error, asyncio.CancelledError | BrokenOffError):
                     await reservation.charge_timeout()
                 raise
-            self._throttle.succeeded()
+            self._throttle.note_success()
             if response.tokens_in is not None:
                 slot.tokens = response.tokens_in + (response.tokens_out or 0)
-        return self._billed(replace(response, latency=round(time.monotonic() - slot.started, 4)))
+        return self._add_cost(replace(response, latency=round(time.monotonic() - slot.started, 4)))
 
 
 def _read_reply(protocol: str, reply: ProviderReply) -> Response:

@@ -99,8 +99,8 @@ class ChatModel:
         tokens_out = limit if isinstance(limit, int) else USUAL_OUTPUT_TOKENS
         return estimate_tokens(request.json + tools), tokens_out
 
-    def priced(self, response: Response) -> Response:
-        return response if self.settings.price is None else self._billed(response)
+    def reprice(self, response: Response) -> Response:
+        return response if self.settings.price is None else self._add_cost(response)
 
     async def call(self, request: Request) -> Response:
         params, schema = request.params
@@ -135,12 +135,12 @@ class ChatModel:
 
         tokens = sum(self.estimate(request)) if self.settings.tokens_per_minute else 0
         try:
-            return self._billed(await self._retrier.call(send, tokens))
+            return self._add_cost(await self._retrier.call(send, tokens))
         except UnusableReplyError as refusal:
-            refusal.response = self._billed(refusal.response)
+            refusal.response = self._add_cost(refusal.response)
             raise
 
-    def _billed(self, response: Response) -> Response:
+    def _add_cost(self, response: Response) -> Response:
         billing = response.billing or _PLAIN_BILLING
         cost = billing.reported
         if cost is None:

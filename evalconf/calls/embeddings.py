@@ -159,7 +159,7 @@ class NearnessModel(ChatModel):
             tokens = getattr(reply.usage, "prompt_tokens", None) or None
             return Response(cosines, tokens_in=tokens, tokens_out=0)
 
-        return self._billed(await self._retrier.call(send, self.estimate(request)[0]))
+        return self._add_cost(await self._retrier.call(send, self.estimate(request)[0]))
 
     @cached_property
     def _gateway(self) -> Gateway:

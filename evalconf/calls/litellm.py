@@ -107,7 +107,7 @@ class Gateway:
             body = (call.get("additional_args") or {}).get("complete_input_dict")
             if call.get("log_event_type") == "post_api_call":
                 originals.append(call.get("original_response"))
-            elif body and (missing := self._missing(params, body)):
+            elif body and (missing := self._find_missing(params, body)):
                 raise _UnsentError(*sorted(missing))
 
         # litellm rewrites messages and params in place for some providers.
@@ -152,7 +152,7 @@ class Gateway:
             # The providers' clients insist on a key even where the server wants none.
             self._key = _PLACEHOLDER_KEY
 
-    def _missing(self, params: Json, body: Any) -> set[str]:
+    def _find_missing(self, params: Json, body: Any) -> set[str]:
         """The params in the body neither by name nor, where litellm renames them, by value."""
         fields = list(_fields(orjson.loads(body) if isinstance(body, str | bytes) else body))
         names, values = {_plain(name) for name, _ in fields}, [value for _, value in fields]

@@ -199,13 +199,13 @@ def _first_set(variables: Iterable[str]) -> str | None:
 
 def endpoint_hashes(url: str | None, headers: Mapping[str, str]) -> Endpoint:
     """Hash an address and its headers. Credentials are left out, since they choose no model."""
-    values = {name.lower(): _expanded(value) for name, value in headers.items()}
+    values = {name.lower(): _expand(value) for name, value in headers.items()}
     parts = {f"header {name}": value for name, value in identifying_headers(values).items()}
-    parts["url"] = _without_credentials(_expanded(url or ""))
+    parts["url"] = _without_credentials(_expand(url or ""))
     return {name: value and digest(value)[-16:] for name, value in sorted(parts.items())}
 
 
-def _expanded(setting: str) -> str:
+def _expand(setting: str) -> str:
     try:
         return expand_variables(setting, "").strip()
     except InputError:

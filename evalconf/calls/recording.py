@@ -61,11 +61,11 @@ class Pruner:
             return response
         return replace(
             response,
-            steps=tuple(map(self._redacted, response.steps)),
-            tool_calls=tuple(map(self._redacted, response.tool_calls)),
+            steps=tuple(map(self._redact, response.steps)),
+            tool_calls=tuple(map(self._redact, response.tool_calls)),
         )
 
-    def _redacted(self, step: Any) -> Any:
+    def _redact(self, step: Any) -> Any:
         if isinstance(step, ToolCall):
             return replace(step, result=self._redactor.redact(step.result))
         return step

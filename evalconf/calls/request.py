@@ -30,7 +30,7 @@ class Service(Protocol):
 
     async def call(self, request: "Request") -> Response: ...
 
-    def priced(self, response: Response) -> Response:
+    def reprice(self, response: Response) -> Response:
         """A stored response, at today's price."""
 
 

@@ -90,10 +90,10 @@ class Throttle:
             self._in_flight -= 1
             self._freed.set()
 
-    def succeeded(self) -> None:
+    def note_success(self) -> None:
         self.allowed = min(self.most, self.allowed + 1 / self.allowed)
 
-    def was_busy(self, slot: Slot, retry_after: float | None) -> None:
+    def note_busy(self, slot: Slot, retry_after: float | None) -> None:
         now = time.monotonic()
         self._paused_until = max(self._paused_until, now + (retry_after or 0))
         # Calls that were already under way tell of the same overload.
@@ -142,17 +142,17 @@ class Retrier:
             except DeniedError as error:
                 if error.always or not self._has_answered:
                     raise self.stop(error) from None
-                raise await self._given_up(error, attempt) from None
+                raise await self._give_up(error, attempt) from None
             except ForbiddenError as error:
-                raise await self._given_up(error, attempt) from None
+                raise await self._give_up(error, attempt) from None
             except RejectedError as error:
-                raise await self._rejected(error) from None
+                raise await self._note_rejection(error) from None
             except TransientError as error:
                 if reservation and isinstance(error, TimedOutError):
                     await reservation.charge_timeout()
                 delay = self._delay(error, attempt)
                 if attempt >= self.retries or self._is_hopeless():
-                    raise await self._given_up(error, attempt) from None
+                    raise await self._give_up(error, attempt) from None
                 await asyncio.sleep(delay)
             except UndecidedError as error:
                 error.args = (_safe(error),)
@@ -172,22 +172,22 @@ class Retrier:
                 raise TimedOutError(f"timed out after {self.timeout:g} s") from None
             except TransientError as error:
                 if error.busy and (error.retry_after or 0) <= _LONGEST_RETRY_AFTER_SECONDS:
-                    self.throttle.was_busy(slot, error.retry_after)
+                    self.throttle.note_busy(slot, error.retry_after)
                 raise
             except UnusableReplyError:
-                self._answered()
+                self._note_answer()
                 raise
             finally:
                 self._under_way.remove(slot)
-            self._answered()
+            self._note_answer()
             if response.tokens_in is not None:
                 slot.tokens = response.tokens_in + (response.tokens_out or 0)
             return replace(response, latency=round(time.monotonic() - slot.started, 4))
 
-    def _answered(self) -> None:
+    def _note_answer(self) -> None:
         self._has_answered = True
         self._failures.clear()
-        self.throttle.succeeded()
+        self.throttle.note_success()
 
     def _delay(self, error: TransientError, attempt: int) -> float:
         """How long to wait before the next attempt. Raises where waiting cannot help."""
@@ -204,7 +204,7 @@ class Retrier:
         backoff = min(FIRST_BACKOFF_SECONDS * 2.0**steps, _LONGEST_BACKOFF_SECONDS)
         return max(error.retry_after or 0, backoff * random.uniform(0.5, 1))
 
-    async def _given_up(self, error: CallError, attempt: int) -> CallError | StopError:
+    async def _give_up(self, error: CallError, attempt: int) -> CallError | StopError:
         """This call's error, or the end of the run where no call gets through any more."""
         self._failures.append(error)
         # Failures come back faster than answers, so the calls under way are heard first.
@@ -216,7 +216,7 @@ class Retrier:
             return EndpointDownError(cause, hint=self.hint)
         return CallError(_safe(error) + (f" (tried {attempt + 1} times)" if attempt else ""))
 
-    async def _rejected(self, error: RejectedError) -> CallError | StopError:
+    async def _note_rejection(self, error: RejectedError) -> CallError | StopError:
         if not self._has_answered:
             self._rejections.append(_REQUEST_ID.sub("", _safe(error)))
         others = set(self._under_way)

@@ -71,11 +71,11 @@ class Case(Struct, frozen=True):
     json: bytes | None = None  # the canonical text that was hashed
 
     @classmethod
-    def of(cls, case_id: str, fields: Mapping[str, Any], *rest: Any, **named: Any) -> "Case":
-        """Make a case of a record. The other arguments are the fields from `graders` on."""
+    def of(cls, case_id: str, fields: Mapping[str, Any], **named: Any) -> "Case":
+        """Make a case of a record. The keywords are its fields from `graders` on."""
         inputs = dict(fields)
         about = {name: inputs.pop(name) for name in filter(inputs.__contains__, RESERVED)}
-        return cls(case_id, inputs, about.pop("expect", None), about, *rest, **named)
+        return cls(case_id, inputs, about.pop("expect", None), about, **named)
 
     @property
     def fields(self) -> Fields:

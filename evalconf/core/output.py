@@ -340,7 +340,7 @@ def logged_case(
     name: str, text: str, fields: Mapping[str, Any], graders: tuple[str, ...] = ()
 ) -> tuple[Case, Output]:
     """A trace or a judge's draft, as the case and the output that graders are given."""
-    return Case.of(name, fields, graders), read_logged_output(text, fields)
+    return Case.of(name, fields, graders=graders), read_logged_output(text, fields)
 
 
 def data_of(reply: Any, known: Collection[str]) -> dict[str, Any]:

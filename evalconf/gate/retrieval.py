@@ -346,7 +346,7 @@ async def _draft_and_grade(
     grades = [Grade("fail", "nothing was retrieved")] * len(questions)
 
     async def grade(at: int) -> None:
-        case = Case.of(str(at), {"question": questions[at]}, (judge,))
+        case = Case.of(str(at), {"question": questions[at]}, graders=(judge,))
         grades[at] = (await evaluator.attempt(case, Caller(account))).grades[judge]
 
     await for_each(services, (at for at, found in enumerate(hits) if found), grade)

@@ -361,7 +361,7 @@ class _CacheOnlyCaller(Caller):
     """Gives stored responses, and raises where it would have to make a call."""
 
     async def respond(self, request: Request, by: str, accept: Accept | None = None) -> Response:
-        if self._stored(request, self._place(request, by)) is None:
+        if self._find_stored(request, self._place(request, by)) is None:
             raise _UnaskedError
         return await super().respond(request, by, accept)
 

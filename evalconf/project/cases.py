@@ -88,8 +88,8 @@ class CaseReader:
         self._known = list_expected_fields(project, suite)
         targets = project.config.targets.values()
         self._of_targets = [path for target in targets for path in target.structured_fields]
-        self._of_suite = self._wanted(self._settings.checks)
-        self._of_any_check = self._wanted(project.config.checks)
+        self._of_suite = self._find_wanted(self._settings.checks)
+        self._of_any_check = self._find_wanted(project.config.checks)
 
     def records(self, path: Path) -> Iterator[Record]:
         is_table = path.suffix.lower() in TABLE_SUFFIXES
@@ -130,7 +130,7 @@ class CaseReader:
             )
         return next(iter(fields), None)
 
-    def _wanted(self, checks: Iterable[str]) -> dict[str, str]:
+    def _find_wanted(self, checks: Iterable[str]) -> dict[str, str]:
         """The paths that want more than a text, each with the type of check that reads it."""
         config, settings = self._project.config, self._settings
         wanted = dict.fromkeys([*_STRUCTURED, *self._of_targets, *settings.files], "")
@@ -344,11 +344,11 @@ class Dataset:
 
     def __iter__(self) -> Iterator[Case]:
         # In handfuls: taking turns with the rest of a run for each case is measurably slower.
-        cases = self._spooled()
+        cases = self._read_spool()
         while handful := list(islice(cases, _READ_AHEAD)):
             yield from handful
 
-    def _spooled(self) -> Iterator[Case]:
+    def _read_spool(self) -> Iterator[Case]:
         offset = 0
         for position, (case_id, (hashed, file, line, size)) in enumerate(self._entries.items()):
             self._spool.seek(offset)
@@ -356,14 +356,23 @@ class Dataset:
             offset += size
             fields, origin = orjson.loads(json), Place(file or None, line, position)
             if case_id in self._blanks:
-                json = canonical_json(fields | {"expect": _merged(self._blanks[case_id], fields)})
+                json = canonical_json(
+                    fields | {"expect": _merge_blanks(self._blanks[case_id], fields)}
+                )
             judges = tuple(as_list(fields.get("judge")))
             graders = (*fields.get("checks", self.settings.checks), *self.settings.judges)
             graders += tuple([name for name in judges if name not in graders]) if judges else ()
             fixture = fields.get("fixture", self.settings.fixture)
             fixture = self.frozen.get(fixture, fixture)
             yield Case.of(
-                case_id, fields, graders, judges, fixture, origin, hashed[:HASH_DIGITS], json
+                case_id,
+                fields,
+                graders=graders,
+                always=judges,
+                fixture=fixture,
+                origin=origin,
+                hash=hashed[:HASH_DIGITS],
+                json=json,
             )
 
     def _take(self, project: Project, cases: Iterable[dict[str, Any]]) -> None:
@@ -413,7 +422,7 @@ class Dataset:
         if written and not file.lower().endswith(TABLE_SUFFIXES):
             self._blanks[data["id"]] = blank = written["expect"]
             if blank not in (None, {}) or self._reads_whole_expect:
-                pinned = canonical_json(data | {"expect": _merged(blank, data)})
+                pinned = canonical_json(data | {"expect": _merge_blanks(blank, data)})
         self._entries[data["id"]] = (sha256(pinned).hexdigest(), file, record.line, len(json))
         if fixture := data.get("fixture", self.settings.fixture):
             self.fixtures.add(fixture)
@@ -447,7 +456,7 @@ def _blank_expectations(data: dict[str, Any]) -> dict[str, Any]:
     return {}
 
 
-def _merged(blank: Any, fields: dict[str, Any]) -> Any:
+def _merge_blanks(blank: Any, fields: dict[str, Any]) -> Any:
     kept = fields.get("expect", blank)
     return blank | kept if isinstance(blank, dict) and isinstance(kept, dict) else kept
 

@@ -89,7 +89,7 @@ class Evaluator:
         try:
             output = with_texts(await self._target.run(case, caller), self._panel.hide)
         except UndecidedError as error:
-            grades = self._panel.undecided(case, str(error))
+            grades = self._panel.grade_undecided(case, str(error))
             return Attempt(
                 output=None,
                 grades=grades,
@@ -99,7 +99,7 @@ class Evaluator:
                 steps=error.steps,
             )
         if output.truncated and not self._allow_truncated:
-            grades = self._panel.undecided(case, _CUT_OFF)
+            grades = self._panel.grade_undecided(case, _CUT_OFF)
             return Attempt(
                 output=output,
                 grades=grades,
@@ -110,7 +110,7 @@ class Evaluator:
         grades = await self._panel.grade(case, output, caller)
         caller.finish()
         if self._cause_finder:
-            grades = self._cause_finder.blamed(case, output, grades)
+            grades = self._cause_finder.add_blame(case, output, grades)
         return Attempt(
             output=output, grades=grades, failure=None, prompt=caller.prompt, cost=caller.cost
         )

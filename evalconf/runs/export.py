@@ -27,7 +27,7 @@ from evalconf.runs.archive import Archive, is_going_on
 from evalconf.runs.baseline import read_baseline
 from evalconf.runs.history import keep_for_history
 from evalconf.runs.plan import new_id
-from evalconf.runs.sources import edited_between, without_data
+from evalconf.runs.project_files import edited_between, without_data
 from evalconf.runs.verdict import exit_code_of, settle
 from evalconf.store.cache import Cache
 from evalconf.store.database import Store, drop_unused_texts
@@ -38,9 +38,9 @@ from evalconf.store.runs import (
     decode_run,
     delete_runs,
     encode_run,
-    keep_sources,
-    kept_sources,
+    keep_project_files,
     list_runs,
+    read_project_files,
     runs_by_prefix,
     update_run,
 )
@@ -66,8 +66,8 @@ def export_lines(store: Store, runs: list[Run]) -> Generator[str, None, None]:
     store.execute("BEGIN")  # one view, of a run that may be going on
     try:
         for run in (runs_by_prefix(store, run.id)[0] for run in runs):
-            sources = without_data(kept_sources(store, run))
-            yield json_line(encode_run(run) | {"sources": to_builtins(sources)})
+            files = without_data(read_project_files(store, run))
+            yield json_line(encode_run(run) | {"sources": to_builtins(files)})
             yield from map(_line, SharedResults(store, run).records())
     finally:
         store.connection.rollback()
@@ -111,7 +111,7 @@ def _import(store: Store, rows: Iterator[Any]) -> tuple[Run, bool]:
         delete_runs(store, [known] if known else [])
         run.status = "stopped" if run.status == "running" else run.status
         add_run(store, run)
-        keep_sources(store, run, convert(record.get("sources", {}), ProjectFiles))
+        keep_project_files(store, run, convert(record.get("sources", {}), ProjectFiles))
     left, ids, counted = run.tally.done, set[str](), run.tally.emptied()
     while left:
         results = [_record(row) for row in islice(rows, min(left, _RESULTS_A_WRITE))]
@@ -208,7 +208,7 @@ def _merge(project: Project, store: Store, shards: list[Run], batch: str) -> Run
         run.tally.include(shard.tally)
         run.usage.add(shard.usage)
     add_run(store, run)
-    keep_sources(store, run, kept_sources(store, first))
+    keep_project_files(store, run, read_project_files(store, first))
     for shard in shards:
         Results(store, run).copy_from(shard)
     settle(Results(store, run), read_baseline(project, run.suite, run.target))
@@ -234,8 +234,8 @@ def _require_alike(store: Store, shards: list[Run]) -> None:
     for shard in shards[1:]:
         moves = find_moves(_collect_basis(shards[0]), _collect_basis(shard))
         changes = [f"{move.pin}  {move.change}" for move in moves]
-        sources = (kept_sources(store, one) for one in (shards[0], shard))
-        if changes := changes or edited_between(*sources):
+        files = (read_project_files(store, one) for one in (shards[0], shard))
+        if changes := changes or edited_between(*files):
             raise StateError(
                 f"the shards {shards[0].id} and {shard.id} ran with different inputs or settings",
                 details=changes,

@@ -27,10 +27,10 @@ from evalconf.project.settings import Tier
 from evalconf.runs.archive import require_usable_name
 from evalconf.runs.baseline import Baseline, read_baseline
 from evalconf.runs.clusters import start_cluster_tally
-from evalconf.runs.sources import collect_sources, edited_between
+from evalconf.runs.project_files import collect_project_files, edited_between
 from evalconf.runs.verdict import baseline_id
 from evalconf.store.database import Store
-from evalconf.store.runs import kept_sources, list_runs
+from evalconf.store.runs import list_runs, read_project_files
 
 _ADDED_TO_CASES = ("retrieved", "tool_calls", PLANTED)  # by a target, or by `inject`
 
@@ -197,7 +197,7 @@ def plan_resumption(
         pins = pin_run(own, dataset, target, with_judges=run.scope.judges != "off")
         changes = list(map(describe_move, find_moves(run.pins, pins)))
         if changes := changes or edited_between(
-            kept_sources(store, run), collect_sources(project, run)
+            read_project_files(store, run), collect_project_files(project, run)
         ):
             raise StateError(
                 f"run {run.id} cannot be resumed, because its inputs have changed",

@@ -21,7 +21,7 @@ from evalconf.runs.archive import claim_run
 from evalconf.runs.baseline import Baseline, read_baseline
 from evalconf.runs.open_run import OpenRun
 from evalconf.runs.plan import Plan, count_use
-from evalconf.runs.sources import collect_sources
+from evalconf.runs.project_files import collect_project_files
 from evalconf.runs.targets.retrieval import list_fixture_warnings
 from evalconf.runs.verdict import (
     apply_baseline,
@@ -35,7 +35,7 @@ from evalconf.runs.verdict import (
 from evalconf.stats.paired import LEAST_DRAWS, failures_to_confirm
 from evalconf.store.database import Store
 from evalconf.store.results import Results
-from evalconf.store.runs import keep_sources, list_runs
+from evalconf.store.runs import keep_project_files, list_runs
 
 if TYPE_CHECKING:
     from evalconf.runs.compare.findings import Comparison
@@ -151,11 +151,11 @@ async def execute_plans(
 
 def _register(project: Project, store: Store, open_runs: list[OpenRun]) -> None:
     """Store every run before the first starts, so that --resume finds them all."""
-    sources = [collect_sources(project, one.run) for one in open_runs]
+    files = [collect_project_files(project, one.run) for one in open_runs]
     with store.transaction():
-        for open_run, own in zip(open_runs, sources, strict=True):
+        for open_run, own in zip(open_runs, files, strict=True):
             open_run.register()
-            keep_sources(store, open_run.run, own)
+            keep_project_files(store, open_run.run, own)
 
 
 def _count_holdout_uses(project: Project, runs: list[Run]) -> list[str]:

@@ -84,7 +84,7 @@ class Store:
             raise explained from error
         # Readers of users' files explain their own, so one that gets here is about a stored row.
         if isinstance(error, JSONDecodeError | DecodeError) or "Could not decode" in str(error):
-            raise _damaged(self.path, f"a row cannot be read ({error})") from error
+            raise _damage_error(self.path, f"a row cannot be read ({error})") from error
 
 
 def make_home(home: Path) -> None:
@@ -108,8 +108,9 @@ def open_store(home: Path) -> Store:
     try:
         if not path.exists():
             _create(path)
+        # SQLite would take such a file for a new one.
         if (size := path.stat().st_size) < _SMALLEST_PAGE_BYTES:
-            raise _damaged(path, f"it has only {size} bytes")  # SQLite would take it for a new one
+            raise _damage_error(path, f"it has only {size} bytes")
         store = Store(path, sqlite3.connect(path, timeout=_BUSY_SECONDS, isolation_level=None))
         try:
             _prepare(store)
@@ -205,7 +206,7 @@ def _split_statements(script: str) -> Iterator[str]:
     yield statement
 
 
-def _damaged(path: Path, how: str) -> StateError:
+def _damage_error(path: Path, how: str) -> StateError:
     return StateError(
         f"the store {shown_path(path)} is damaged: {how}",
         hint="restore it from a backup, or move it aside to start a new one",
@@ -216,7 +217,7 @@ def _damaged(path: Path, how: str) -> StateError:
 def _explain(path: Path, error: sqlite3.Error) -> EvalconfError | None:
     kind = str(getattr(error, "sqlite_errorname", "")).removeprefix("SQLITE_").partition("_")[0]
     if kind in ("CORRUPT", "NOTADB"):
-        return _damaged(path, str(error))
+        return _damage_error(path, str(error))
     hints = {
         "FULL": "free some disk space, then try again",
         "IOERR": "check that the disk is not full, then try again",

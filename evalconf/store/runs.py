@@ -141,14 +141,14 @@ def drop_unsaved(store: Store, run: Run) -> None:
     store.execute("DELETE FROM unsaved_recordings WHERE run = ?", (run.number,))
 
 
-def keep_sources(store: Store, run: Run, sources: ProjectFiles) -> None:
+def keep_project_files(store: Store, run: Run, files: ProjectFiles) -> None:
     """Store the prompts and code that a run depends on. Call it in a transaction."""
-    if sources:
-        [text_id] = store_texts(store, [encode(sources)]).values()
+    if files:
+        [text_id] = store_texts(store, [encode(files)]).values()
         store.execute("INSERT INTO run_sources VALUES (?, ?)", (run.number, text_id))
 
 
-def kept_sources(store: Store, run: Run) -> ProjectFiles:
+def read_project_files(store: Store, run: Run) -> ProjectFiles:
     """The prompts and code that were stored with a run."""
     query = "SELECT text FROM run_sources JOIN texts ON id = sources_text WHERE run = ?"
     row = store.execute(query, (run.number,)).fetchone()

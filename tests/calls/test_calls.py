@@ -94,11 +94,11 @@ def test_concurrency_halves_under_429_and_recovers():
     async def allowed_over_time():
         pace = retry.Throttle(4)
         async with pace.slot(0) as first, pace.slot(0), pace.slot(0), pace.slot(0) as last:
-            pace.was_busy(first, None)
-            pace.was_busy(last, None)
+            pace.note_busy(first, None)
+            pace.note_busy(last, None)
         halved = pace.allowed
         for _ in range(10):
-            pace.succeeded()
+            pace.note_success()
         return halved, pace.allowed
 
     assert asyncio.run(allowed_over_time()) == (2, 4)

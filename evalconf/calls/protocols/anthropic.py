@@ -63,14 +63,14 @@ def _build_request(
         most = facts().get("max_output_tokens", _ANSWER_TOKENS)
         body["max_tokens"] = thinking + _ANSWER_TOKENS if thinking else most
     elif "budget_tokens" in body.get("thinking", {}):
-        body["thinking"] = _fitted(body["thinking"], body["max_tokens"], "thinking" in params)
+        body["thinking"] = _fit_thinking(body["thinking"], body["max_tokens"], "thinking" in params)
     headers = {"anthropic-version": "2023-06-01"}
     if address.key:
         headers["x-api-key"] = address.key
     return Wire("/v1/messages", headers, body)
 
 
-def _fitted(thinking: Json, limit: int, is_pinned: bool) -> Json:
+def _fit_thinking(thinking: Json, limit: int, is_pinned: bool) -> Json:
     """The budget counts towards `max_tokens`, and must leave room for an answer."""
     if thinking["budget_tokens"] < limit:
         return thinking
@@ -221,7 +221,7 @@ def _assemble(events: list[Json]) -> Json:
             latest[index].setdefault(field, []).append(delta[field])
         counts = lookup(event, "message.usage") or event.get("usage") or {}
         usage |= {name: count for name, count in counts.items() if count is not None}
-    return whole | {"content": [_joined(*block) for block in blocks], "usage": usage}
+    return whole | {"content": [_join_pieces(*block) for block in blocks], "usage": usage}
 
 
 def _opened_by(delta: Json) -> Json:
@@ -230,7 +230,7 @@ def _opened_by(delta: Json) -> Json:
     return {"type": "thinking" if is_thought else delta["type"].removesuffix("_delta")}
 
 
-def _joined(start: Json, pieces: dict[str, list[str]]) -> Json:
+def _join_pieces(start: Json, pieces: dict[str, list[str]]) -> Json:
     block = start | {field: start.get(field, "") + "".join(own) for field, own in pieces.items()}
     if arguments := block.pop("partial_json", ""):
         block["input"] = orjson.loads(arguments) if is_whole_json(arguments) else arguments

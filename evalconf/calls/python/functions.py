@@ -46,7 +46,7 @@ class Functions:
 
         `version` is a hash of what it depends on. When that moves, modules are imported anew.
         """
-        if code := self._unloaded(reference, source, version):
+        if code := self._read_if_unloaded(reference, source, version):
             self._parameters[reference] = self._host().load(code)
             self._codes[reference] = code
 
@@ -54,11 +54,13 @@ class Functions:
         self, reference: str, capture: OwnCalls, source: str | None, version: str | None
     ) -> None:
         """The same for an application, whose model calls on import go to `capture`."""
-        if code := self._unloaded(reference, source, version):
+        if code := self._read_if_unloaded(reference, source, version):
             self._parameters[reference] = await self._host().load_captured(code, capture)
             self._codes[reference] = code
 
-    def _unloaded(self, reference: str, source: str | None, version: str | None) -> Code | None:
+    def _read_if_unloaded(
+        self, reference: str, source: str | None, version: str | None
+    ) -> Code | None:
         if reference in self._added:
             return None
         code = read_code(self.root, reference, source, version)

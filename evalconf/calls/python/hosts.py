@@ -323,7 +323,7 @@ class _Process:
         self.received += data
         return bool(data)
 
-    def shortened(self, value: Any) -> Any:
+    def shorten(self, value: Any) -> Any:
         if type(value) is not list or len(value) < _LONG_LIST:
             return value
         for number, kept in enumerate(self.kept):
@@ -358,7 +358,7 @@ class WorkerProcess(Host):
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:
-        self._started()
+        self._ensure_started()
         try:
             yield
         except BaseException:
@@ -366,7 +366,7 @@ class WorkerProcess(Host):
             raise
 
     def load(self, code: Code) -> Parameters:
-        process = self._started()
+        process = self._ensure_started()
         self._ask_to_load(process, code, None)
         while self._loading:
             writable = [process.channel] if process.unsent else []
@@ -380,7 +380,7 @@ class WorkerProcess(Host):
         return self._keep_loaded(code, None)
 
     async def _load_as(self, code: Code, number: int) -> Parameters:
-        process = self._started()
+        process = self._ensure_started()
         self._ask_to_load(process, code, number)
         self._listen_to(process)
         self._write()
@@ -426,7 +426,7 @@ class WorkerProcess(Host):
                 process.child.wait()
                 process.channel.close()
 
-    def _started(self) -> _Process:
+    def _ensure_started(self) -> _Process:
         if self._process is None:
             self._process = _Process()
             for code, number in self._codes.values():
@@ -448,15 +448,15 @@ class WorkerProcess(Host):
         return self._loop
 
     def _send(self, number: int, call: Invocation) -> None:
-        process = self._started()
+        process = self._ensure_started()
         loop = self._listen_to(process)
         if self._loading:
             self._held.append((number, call))
             return
         if not process.unsent:
             loop.call_soon(self._write)  # calls that are made together travel together
-        arguments = tuple(map(process.shortened, call.arguments))
-        keywords = {name: process.shortened(value) for name, value in call.keywords.items()}
+        arguments = tuple(map(process.shorten, call.arguments))
+        keywords = {name: process.shorten(value) for name, value in call.keywords.items()}
         process.unsent += pack(
             number,
             call.function,

@@ -315,10 +315,10 @@ class _Walk:
         if isinstance(value, property):
             return [value.fget]
         if isinstance(value, ModuleType):
-            return self._mentioned(vars(value)) if self._is_users(value.__name__) else None
+            return self._list_mentioned(vars(value)) if self._is_users(value.__name__) else None
         if isinstance(value, type):
             own = [one for one in value.__mro__ if self._is_users(one.__module__)]
-            return [part for one in own for part in self._mentioned(vars(one))] or None
+            return [part for one in own for part in self._list_mentioned(vars(one))] or None
         if isinstance(value, SimpleNamespace) or self._is_users(type(value).__module__):
             return [type(value), *self._fields(value)]
         # As `lru_cache` and `staticmethod` hold a function.
@@ -334,15 +334,15 @@ class _Walk:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # it is not yet assigned
                 used.append(None if name in self.state else cell.cell_contents)
-        used += filter(None, map(self._imported, _imports(code)))
+        used += filter(None, map(self._find_imported, _imports(code)))
         defaults = tuple((function.__kwdefaults__ or {}).items())
         return [code, function.__defaults__, defaults, *used]
 
-    def _imported(self, name: str) -> ModuleType | None:
+    def _find_imported(self, name: str) -> ModuleType | None:
         """A module that is imported inside the function is in none of its variables."""
         return sys.modules.get(name) if self._is_users(name) else None
 
-    def _mentioned(self, members: Mapping[str, Any]) -> list[Any]:
+    def _list_mentioned(self, members: Mapping[str, Any]) -> list[Any]:
         wanted = (name for name in members if name in self.names and f".{name}" not in self.state)
         return [(name, members[name]) for name in sorted(wanted) if name not in self.state]
 

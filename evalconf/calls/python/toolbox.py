@@ -60,7 +60,7 @@ class Toolbox:
         """Call a tool, and return its result and whether that is an error."""
         instance = _instance(number)
         try:
-            given = self._tools[name].checked(arguments)
+            given = self._tools[name].convert(arguments)
         except ValueError as mistake:
             return str(mistake), True
         try:
@@ -122,11 +122,11 @@ class ToolFunctions(Mapping[str, Callable[..., Any]]):
 
         def use(*arguments: Any, **keywords: Any) -> Any:
             with instance.logging(tool, arguments, keywords) as (call, method):
-                return self._returned(call, instance.start(method).result())
+                return self._note_result(call, instance.start(method).result())
 
         async def use_async(*arguments: Any, **keywords: Any) -> Any:
             with instance.logging(tool, arguments, keywords) as (call, method):
-                return self._returned(call, await instance.run(method))
+                return self._note_result(call, await instance.run(method))
 
         is_async = inspect.iscoroutinefunction(tool.method)
         function: Any = wraps(tool.method)(use_async if is_async else use)
@@ -134,7 +134,7 @@ class ToolFunctions(Mapping[str, Callable[..., Any]]):
         function.__qualname__ = name
         return function  # type: ignore[no-any-return]
 
-    def _returned(self, call: dict[str, Any], result: Any) -> Any:
+    def _note_result(self, call: dict[str, Any], result: Any) -> Any:
         instance = _instance(self._number)
         if self._planted and not instance.has_planted:
             instance.has_planted = True
@@ -166,7 +166,7 @@ class _Instance:
         self.calls.append(call)
         try:
             tool.signature.bind(*arguments, **keywords)
-            yield call, partial(getattr(self.value, tool.name), **tool.checked(named))
+            yield call, partial(getattr(self.value, tool.name), **tool.convert(named))
         except Exception as error:
             call |= {"result": _describe_failure(error), "error": True}
             raise
@@ -246,7 +246,7 @@ class Signature:
         )
         self.schema = {"name": name, "description": about, "parameters": schema}
 
-    def checked(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def convert(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """Convert arguments to the method's types, or raise ValueError in words for the model."""
         try:
             given = self._model.model_validate(arguments)

@@ -39,14 +39,14 @@ def trace_function(function: Callable[..., Any]) -> Callable[..., Traced | Await
         _watch()
 
     async def wait(begin: Callable[[], Awaitable[Any]], spans: _Spans) -> Traced:
-        with _collected(spans):
+        with _collect_into(spans):
             return await begin(), [_as_json(span) for span in list(spans)]
 
     async def call_async(*arguments: Any, **keywords: Any) -> Traced:
         return await wait(lambda: function(*arguments, **keywords), _Spans())
 
     def call(*arguments: Any, **keywords: Any) -> Traced | Awaitable[Traced]:
-        with _collected(spans := _Spans()):
+        with _collect_into(spans := _Spans()):
             value = function(*arguments, **keywords)
         if inspect.isawaitable(value):
             return wait(lambda: value, spans)
@@ -56,7 +56,7 @@ def trace_function(function: Callable[..., Any]) -> Callable[..., Traced | Await
 
 
 @contextmanager
-def _collected(spans: _Spans) -> Iterator[None]:
+def _collect_into(spans: _Spans) -> Iterator[None]:
     token = _collecting.set(spans)
     try:
         yield

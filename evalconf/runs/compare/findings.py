@@ -22,7 +22,7 @@ from evalconf.stats.paired import Paired, Shifts, Verdict, cases_needed, detecta
 from evalconf.stats.rates import Clusters
 from evalconf.store.database import Store
 from evalconf.store.results import Results
-from evalconf.store.runs import kept_sources
+from evalconf.store.runs import read_project_files
 
 _CASES_READ = 200  # of each run, for the prompts that its application sent
 _SENT = {"system": "the system prompt", "tools": "the tools"}  # by their role in a kept prompt
@@ -70,7 +70,7 @@ class FileDiff(Struct, frozen=True):
 
 def diff_sources(root: Path, store: Store, before: Run, after: Run) -> list[FileDiff]:
     """The changes to the prompt and the code that two runs depended on."""
-    olds, news = kept_sources(store, before), kept_sources(store, after)
+    olds, news = read_project_files(store, before), read_project_files(store, after)
     edits = _diff_what_was_sent(store, before, after)
     for key, new in news.items() if olds else ():
         if (old := olds.get(key)) and old.hash != new.hash:

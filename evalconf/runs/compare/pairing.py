@@ -151,7 +151,7 @@ async def _grade(
         again = [
             replace(one, grades=await panel.grade(case, one.output, caller))
             if one.output
-            else replace(one, grades=panel.undecided(case, one.failure or ""))
+            else replace(one, grades=panel.grade_undecided(case, one.failure or ""))
             for one in attempts
         ]
         found[case.id] = Result.of(case, *again).grades

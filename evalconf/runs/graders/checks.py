@@ -82,7 +82,7 @@ class BuiltinCheck(Grader):
             raise
         except Exception as error:
             raise UndecidedError(f"the check raised {describe_exception(error)}") from None
-        return self._graded(finding)
+        return self._make_grade(finding)
 
     def _find_in_exposed(self, output: Output, value: Any) -> Finding | None:
         """A ban also holds for the reasoning that an application showed its user."""
@@ -99,7 +99,7 @@ class BuiltinCheck(Grader):
         words = found.words and f"{self._of} {found.words}"
         return replace(found, words=words, span=None, step=None)
 
-    def _graded(self, found: Finding) -> Grade:
+    def _make_grade(self, found: Finding) -> Grade:
         score = found.score
         if score is not None and (found.holds is None or self._scale.pass_at is not None):
             grade = grade_score(score, self._scale, found.words)
@@ -204,9 +204,9 @@ class FunctionGrader(Grader):
             seconds=self._seconds,
             offered={name: _own(getattr(output, name)) for name in self._named},
         )
-        return self._graded(returned)
+        return self._make_grade(returned)
 
-    def _graded(self, returned: Any) -> Grade:
+    def _make_grade(self, returned: Any) -> Grade:
         is_pair = isinstance(returned, tuple | list) and len(returned) == 2
         verdict, said = returned if is_pair else (returned, None)
         reason = "" if said is None else _as_reason(said)
@@ -260,7 +260,7 @@ class MeaningCheck(BuiltinCheck):
             request = self._model.request(*self._texts(text, references))
             cosines = _cosines(await caller.respond(request, self._name, _cosines))
         score, nearest = max(zip(cosines, references, strict=True))
-        return self._graded(self._rule.finding(min(max(score, 0.0), 1.0), nearest))
+        return self._make_grade(self._rule.finding(min(max(score, 0.0), 1.0), nearest))
 
     def _texts(self, text: str, references: list[str]) -> tuple[str, list[str]]:
         return self._rule.comparable(text), list(map(self._rule.comparable, references))

@@ -65,9 +65,9 @@ class Panel:
                     if (true.outcome, true.score) != (grade.outcome, grade.score):
                         grade = Grade(true.outcome, _BY_A_SECRET, score=true.score)
                 grades[name] = with_texts(grade, self.hide) if grade.reason else grade
-        return self._stopped(grades, output.unfinished) if output.unfinished else grades
+        return self._fail_the_stop(grades, output.unfinished) if output.unfinished else grades
 
-    def _stopped(self, grades: Grades, cause: str) -> Grades:
+    def _fail_the_stop(self, grades: Grades, cause: str) -> Grades:
         """An agent that was stopped fails the case once. Its other checks say what they found.
 
         A case fails through a grade, so the cause goes to a check that fails anyway, or else to
@@ -86,7 +86,7 @@ class Panel:
             stopped[name] = grade
         return stopped
 
-    def undecided(self, case: Case, cause: str) -> Grades:
+    def grade_undecided(self, case: Case, cause: str) -> Grades:
         """The grades of a case that got no output."""
         return {name: Grade("error", cause) for name in case.graders if name in self._graders}
 
@@ -146,19 +146,21 @@ class CauseFinder:
         self._finders = {name: ChunkFinder(one) for name, one in fixtures.items() if one.chunks}
         self._versions: dict[str, list[ChunkFinder]] = {}
 
-    def blamed(self, case: Case, output: Output, grades: Grades) -> Grades:
+    def add_blame(self, case: Case, output: Output, grades: Grades) -> Grades:
         """The grades, where one of a `retrieval` check carries the blame if any fails."""
         if not any(grade.outcome == "fail" for grade in grades.values()):
             return grades
         scored = [n for n in self._checks if n in grades and grades[n].score is not None]
         if not scored:
             return grades
-        blames = {n: self._blame_passages(n, case, output) for n in self._unmet(scored, grades)}
+        blames = {
+            n: self._blame_passages(n, case, output) for n in self._list_unmet(scored, grades)
+        }
         name = min(blames, key=lambda one: blames[one].cause != "docs", default=scored[0])
         blame = blames.get(name) or self._blame_facts(name, case, output, grades)
         return grades | {name: replace(grades[name], blame=blame)}
 
-    def _unmet(self, names: list[str], grades: Grades) -> list[str]:
+    def _list_unmet(self, names: list[str], grades: Grades) -> list[str]:
         """The checks by which the search fell short. Recall needs every ref; the others, any."""
         depths = {name: self._checks[name].options.get("k", inf) for name in names}
 

@@ -65,7 +65,7 @@ class CommandTarget:
     def endpoint(self) -> Endpoint:
         return {}
 
-    def priced(self, response: Response) -> Response:
+    def reprice(self, response: Response) -> Response:
         return response
 
     async def run(self, case: Case, caller: Caller) -> Output:

@@ -171,7 +171,7 @@ class HttpTarget:
         self._setup.services.closers.append(client.close)
         return client
 
-    def priced(self, response: Response) -> Response:
+    def reprice(self, response: Response) -> Response:
         return response
 
     async def call(self, request: Request) -> Response:

@@ -9,7 +9,7 @@ from typing import Any
 import orjson
 from msgspec.structs import replace
 
-from evalconf.calls.caller import Account, Caller, received
+from evalconf.calls.caller import Account, Caller, clean_response
 from evalconf.calls.capture import Capture
 from evalconf.calls.captured_model import price_call
 from evalconf.calls.errors import endings_in, raise_unless_answer, with_ending
@@ -52,7 +52,7 @@ async def start_application(setup: TargetSetup, account: Account) -> None:
     capture.record_failures()
     caller.finish()
     if recording := account.recording:
-        first = services.shared(("started", reference), lambda: recording)
+        first = services.share(("started", reference), lambda: recording)
         recording.share_start(first, setup.name)
 
 
@@ -101,7 +101,7 @@ class PythonTarget:
             return output
         return replace(output, unreported=_RETURN_THEM)
 
-    def priced(self, response: Response) -> Response:
+    def reprice(self, response: Response) -> Response:
         return response
 
     async def call(self, request: Request) -> Response:
@@ -118,7 +118,7 @@ class PythonTarget:
                 capture=request.capture,
             )
         except FunctionError as error:
-            return self._stopped(error, round(time.monotonic() - started, 4))
+            return self._read_exception(error, round(time.monotonic() - started, 4))
         latency = round(time.monotonic() - started, 4)
         reply = {"output": returned} if isinstance(returned, str) else returned
         messages = reply.get("messages") if isinstance(reply, dict) else None
@@ -154,7 +154,7 @@ class PythonTarget:
         raise_unless_answer(endings, response, "; if it is one, return it under another key")
         return with_ending(response, endings)
 
-    def _stopped(self, error: FunctionError, latency: float) -> Response:
+    def _read_exception(self, error: FunctionError, latency: float) -> Response:
         """An exception that `fails_on` names is the application's failure. Any other is raised."""
         if error.raised is None:
             raise error
@@ -162,7 +162,7 @@ class PythonTarget:
         with suppress(UndecidedError):
             done = with_spans(done, error.raised.spans, self._models)
         if set(self._setup.settings.fails_on).isdisjoint(error.raised.kinds):
-            error.steps = received(done).steps
+            error.steps = clean_response(done).steps
             raise error
         return replace(done, unfinished=str(error))
 

@@ -41,7 +41,7 @@ def blame(evals, workspace):
             {"docs": fixture_of(docs)} if docs else {},
             [fixture_of(DOCS), fixture_of(DOCS | earlier)] if earlier else [],
         )
-        return blame_of(finder.blamed(case, output, grades | {"judge": Grade("fail", "")}))
+        return blame_of(finder.add_blame(case, output, grades | {"judge": Grade("fail", "")}))
 
     return find
 

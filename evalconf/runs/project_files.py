@@ -26,7 +26,7 @@ _PROMPT_OR_CODE = (
 )
 
 
-def collect_sources(project: Project, run: Run) -> ProjectFiles:
+def collect_project_files(project: Project, run: Run) -> ProjectFiles:
     """The prompts and code that a run depends on, with the text of what is not committed."""
     if project.supplied:
         return {}
@@ -37,36 +37,36 @@ def collect_sources(project: Project, run: Run) -> ProjectFiles:
             if path.stat().st_size <= limits.KEPT_SOURCE_BYTES and not is_secret_file(path):
                 texts[key] = project.relative(path), path.read_text(encoding="utf-8-sig")
     committed, ignored = _in_git(project, run) if texts else (set(), set())
-    sources, room = {}, limits.KEPT_SOURCE_BYTES
+    kept, room = {}, limits.KEPT_SOURCE_BYTES
     if isinstance(prompt := project.config.targets[run.target].prompt, list):
         text = dump_yaml([turn.model_dump() for turn in prompt]).replace("\\n", "\n")
-        sources["prompt"] = ProjectFile(
+        kept["prompt"] = ProjectFile(
             f"the prompt of {run.target}", digest(text), without_secrets(text)
         )
     for key, (name, text) in texts.items():
         if ignored.intersection((name, *(f"{one.as_posix()}/" for one in Path(name).parents))):
-            sources[key] = ProjectFile(name, digest(text))
+            kept[key] = ProjectFile(name, digest(text))
         elif name in committed and key != "prompt":
-            sources[key] = ProjectFile(name, digest(text), is_committed=True)
+            kept[key] = ProjectFile(name, digest(text), is_committed=True)
         else:
             is_kept = len(text) <= room
             room -= len(text) if is_kept else 0
-            sources[key] = ProjectFile(
+            kept[key] = ProjectFile(
                 name,
                 digest(text),
                 without_secrets(text) if is_kept else None,
                 is_prompt=project.root / name in _prompts(project, run),
             )
-    return sources
+    return kept
 
 
-def without_data(sources: ProjectFiles) -> ProjectFiles:
-    """The sources as others may have them: prompts and code whole, and any other file's hash."""
+def without_data(kept: ProjectFiles) -> ProjectFiles:
+    """The files as others may have them: prompts and code whole, and any other file's hash."""
     return {
         key: replace(one, text=one.text and without_secrets(one.text))
         if key == "prompt" or one.is_prompt or re.search(_PROMPT_OR_CODE, one.name)
         else replace(one, text=None)
-        for key, one in sources.items()
+        for key, one in kept.items()
     }
 
 
