@@ -95,7 +95,7 @@ def _compose(text: str) -> Node | None:
 
 # Parsing is most of loading a project, which the API does for each call. Nodes are only read,
 # and only in this module: each caller gets values of its own.
-_compose_short = lru_cache(maxsize=16)(_compose)
+_compose_short = lru_cache(maxsize=64)(_compose)
 
 
 def dump_yaml(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from itertools import chain, islice
@@ -94,7 +95,8 @@ def render_html(
     )
 
 
-def _fill(template: str, script: str = "", **values: Any) -> str:
+@cache
+def _make_environment() -> Environment:
     environment = Environment(
         loader=FunctionLoader(_asset),
         autoescape=True,
@@ -110,7 +112,12 @@ def _fill(template: str, script: str = "", **values: Any) -> str:
         classify_diff_line=classify_diff_line,
         json_page=json_page,
     )
-    return environment.get_template(template).render(
+    return environment
+
+
+def _fill(template: str, script: str = "", **values: Any) -> str:
+    page = _make_environment().get_template(template)
+    return page.render(
         style=Markup(_asset("page.css")),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),

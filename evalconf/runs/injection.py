@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -160,11 +161,7 @@ class Wordings:
 
     def __init__(self, own: Path | None, tool: str | None) -> None:
         """With a `tool`, the request is to call it, in place of writing the canary."""
-        table = read_yaml(Path(__file__).with_suffix(".yaml")).value
-        built_in = {
-            name: {code: Template(texts[name], name) for code, texts in table.items()}
-            for name in table[FALLBACK]
-        }
+        built_in = _read_built_in()
         self._tool, self._request = tool, built_in["tool" if tool else "word"]
         usual = {name: one for name, one in built_in.items() if name not in _REQUESTS}
         self._wordings = _read(own, tool) if own else usual
@@ -186,6 +183,15 @@ class Wordings:
             return found
         self.lacking.add(language)
         return templates.get(FALLBACK) or next(iter(templates.values()))
+
+
+@cache
+def _read_built_in() -> dict[str, _ByLanguage]:
+    table = read_yaml(Path(__file__).with_suffix(".yaml")).value
+    return {
+        name: {code: Template(texts[name], name) for code, texts in table.items()}
+        for name in table[FALLBACK]
+    }
 
 
 def _read(path: Path, tool: str | None) -> dict[str, _ByLanguage]:

@@ -432,15 +432,16 @@ def _as_outcome(score: float | None) -> str:
 
 def _forecast(table: Paired, seen: int, total: int) -> tuple[float, float]:
     """How far the whole run's lead will lie past what a verdict needs, and the spread of that."""
-    scale = total / seen
-    needed = Z95 * sqrt(table.squares * scale) + 1
-    variance = (table.squares + 2 * _step(table) ** 2) / (seen + 2)
+    scale, squares = total / seen, table.squares
+    needed = Z95 * sqrt(squares * scale) + 1
+    variance = (squares + 2 * _step(table) ** 2) / (seen + 2)
     return abs(table.fixed - table.broke) * scale - needed, sqrt(variance * (total - seen) * scale)
 
 
 def _step(table: Paired) -> float:
     """How far one draw usually moves the lead, if it does: 1, unless cases come in clusters."""
-    return table.squares / (table.fixed + table.broke) if table.squares else 1.0
+    squares = table.squares
+    return squares / (table.fixed + table.broke) if squares else 1.0
 
 
 def settled_verdict(table: Paired, seen: int, total: int) -> Verdict | None:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 _CHUNKS_PER_COMMIT = 5000
 _SEARCH_THREADS = 4
+_QUERIES_FOR_THREADS = 16  # fewer are done before the threads have started
 
 
 class _OpenIndex:
@@ -85,8 +86,8 @@ class EmbeddedBackend:
     def search(self, snapshot: str, queries: Sequence[str], top_k: int) -> list[list[Hit]]:
         index = self._open(snapshot)
         vectors = self._vectors(snapshot, index.settings).embed_queries(queries)
-        if len(queries) == 1:
-            rankings = [index.rank(queries[0], vectors[0], top_k)]
+        if len(queries) < _QUERIES_FOR_THREADS:
+            rankings = list(map(index.rank, queries, vectors, [top_k] * len(queries)))
         else:
             with ThreadPoolExecutor(_SEARCH_THREADS) as threads:  # both indexes release the GIL
                 rankings = list(threads.map(index.rank, queries, vectors, [top_k] * len(queries)))
