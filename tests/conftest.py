@@ -13,7 +13,7 @@ from hypothesis import settings
 
 from evalconf.store import database
 from support.evals import Evals
-from support.forked import ForkedPython
+from support.forked import ForkedParser, ForkedWorker
 from support.knowledge import Docs
 from support.model_server import ModelServer
 from support.workspace import REPOSITORY, Workspace
@@ -27,6 +27,7 @@ _MEMORY_DISK = "/dev/shm"
 
 def pytest_configure():
     """Keep scratch projects in memory where there is room: each command waits for the disk."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's threads spin on the other core
     if os.access(_MEMORY_DISK, os.W_OK) and shutil.disk_usage(_MEMORY_DISK).free > 2**31:
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_DISK)
 
@@ -39,8 +40,14 @@ def pytest_collection():
         return (yield)
     finally:
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(100_000)
         gc.enable()
+
+
+def pytest_runtest_logfinish():
+    """What outlives a test is mostly what it imported, which no later collection need look at."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
@@ -60,9 +67,9 @@ def isolated_environment():
 @pytest.fixture
 def forked_workers(monkeypatch):
     """The processes for users' functions and for parsers begin with their imports done."""
-    forking = SimpleNamespace(**vars(subprocess) | {"Popen": ForkedPython})
-    for module in ("evalconf.calls.python.hosts", "evalconf.documents.worker"):
-        monkeypatch.setattr(f"{module}.subprocess", forking)
+    for module, kind in (("calls.python.hosts", ForkedWorker), ("documents.worker", ForkedParser)):
+        forking = SimpleNamespace(**vars(subprocess) | {"Popen": kind})
+        monkeypatch.setattr(f"evalconf.{module}.subprocess", forking)
 
 
 @pytest.fixture(scope="session")

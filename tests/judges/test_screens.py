@@ -51,6 +51,4 @@ def test_what_the_commands_print(example, snapshot, commands):
         screens.append(
             f"$ evalconf {command}  # exits {output.code}\n{output.stdout}{output.stderr}"
         )
-    # A slow machine prints its progress.
-    printed = re.sub(r"(?m)^\w+: \d+ of \d+\n", "", "\n".join(screens))
-    assert re.sub(r"\b[0-9a-f]{10}\b", "RUN", printed) == snapshot
+    assert re.sub(r"\b[0-9a-f]{10}\b", "RUN", "\n".join(screens)) == snapshot

@@ -11,10 +11,13 @@ from evalconf.project.loading import load_project
 from support.workspace import REPOSITORY
 
 EXAMPLE = read_yaml(REPOSITORY / "evals.yaml").value
+# All that UTF-8 can hold. Left to find that out, Hypothesis would encode each one.
+CHARACTERS = st.characters(exclude_categories=["Cs"])
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers(-5, 5) | st.text(max_size=6),
+    st.none() | st.booleans() | st.integers(-5, 5) | st.text(CHARACTERS, max_size=6),
     lambda inner: (
-        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=4), inner, max_size=2)
+        st.lists(inner, max_size=2)
+        | st.dictionaries(st.text(CHARACTERS, max_size=4), inner, max_size=2)
     ),
     max_leaves=4,
 )

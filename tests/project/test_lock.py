@@ -76,7 +76,10 @@ def test_a_holdout_runs_only_when_named_and_its_uses_are_counted(evals, workspac
 
 
 @settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(st.lists(st.text(min_size=1), min_size=1, max_size=5), st.randoms())
+@given(
+    st.lists(st.text(st.characters(exclude_categories=["Cs"]), min_size=1), min_size=1, max_size=5),
+    st.randoms(),
+)
 def test_the_lock_follows_the_cases_and_not_their_order(evals, workspace, texts, chance):
     evals.setup(["ok"], lock=False)
     (workspace.root / "evals.lock").unlink(missing_ok=True)

@@ -91,9 +91,10 @@ def test_pruning_frees_space_and_keeps_the_baseline_and_the_cache(evals, server)
 
 
 CLUSTER = """
-import sys
+import sys, dask
 from distributed import LocalCluster
 if __name__ == "__main__":
+    dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"})  # imports once
     options = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0", threads_per_worker=1)
     with LocalCluster(n_workers=2, **options) as cluster:
         print(cluster.scheduler_address, flush=True)

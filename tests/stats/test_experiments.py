@@ -52,11 +52,12 @@ def stops(fixing, breaking, cases, trials):
         drawn = chance.random(cases)
         fixed, broke = np.cumsum(drawn < fixing).tolist(), np.cumsum(drawn > 1 - breaking).tolist()
         verdict = whole = Paired(0, fixed[-1], broke[-1]).verdict()
-        for seen, flips in enumerate(zip(fixed, broke, strict=True), 1):
-            if early := settled_verdict(Paired(seen - sum(flips), *flips, 0), seen, cases):
+        for seen, (up, down) in enumerate(zip(fixed, broke, strict=True), 1):
+            table = Paired(seen - up - down, up, down)
+            if early := settled_verdict(table, seen, cases):
                 verdict = early
                 break
-        yield whole, verdict, StoppedPairs.of(Paired(seen - sum(flips), *flips))
+        yield whole, verdict, StoppedPairs.of(table)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,10 @@
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from statsmodels.stats import contingency_tables, multitest, proportion
 
 from evalconf.stats.agreement import correct_rate
 from evalconf.stats.paired import Flips, Paired, cases_needed, holm, mcnemar
@@ -12,6 +12,16 @@ from evalconf.stats.rates import Rate, difference_interval
 from support.workspace import shared_data
 
 RATES = st.integers(1, 3000).flatmap(lambda n: st.builds(Rate, st.integers(0, n), st.just(n)))
+
+
+@pytest.fixture(scope="module")
+def statsmodels():
+    """It takes seconds to import, which every worker would pay as it collects the tests."""
+    from statsmodels.stats import contingency_tables, multitest, proportion
+
+    return SimpleNamespace(
+        contingency_tables=contingency_tables, multitest=multitest, proportion=proportion
+    )
 
 
 def test_published_values():
@@ -27,7 +37,8 @@ def test_published_values():
 
 
 @given(RATES, RATES)
-def test_intervals_agree_with_statsmodels(first, second):
+def test_intervals_agree_with_statsmodels(statsmodels, first, second):
+    proportion = statsmodels.proportion
     wilson = proportion.proportion_confint(first.k, first.n, method="wilson")
     newcombe = proportion.confint_proportions_2indep(
         first.k, first.n, second.k, second.n, method="newcomb"
@@ -37,15 +48,15 @@ def test_intervals_agree_with_statsmodels(first, second):
 
 
 @given(st.integers(0, 900), st.integers(0, 900))
-def test_mcnemar_agrees_with_statsmodels(fixed, broke):
-    expected = contingency_tables.mcnemar([[1, fixed], [broke, 1]], exact=True).pvalue
+def test_mcnemar_agrees_with_statsmodels(statsmodels, fixed, broke):
+    expected = statsmodels.contingency_tables.mcnemar([[1, fixed], [broke, 1]], exact=True).pvalue
     assert mcnemar(fixed, broke) == pytest.approx(expected, rel=1e-8, abs=1e-200)
 
 
 @settings(max_examples=20)  # statsmodels collects garbage on each call
 @given(st.lists(st.floats(0, 1), min_size=1, max_size=8))
-def test_holm_agrees_with_statsmodels(ps):
-    assert holm(ps) == pytest.approx(multitest.multipletests(ps, method="holm")[1])
+def test_holm_agrees_with_statsmodels(statsmodels, ps):
+    assert holm(ps) == pytest.approx(statsmodels.multitest.multipletests(ps, method="holm")[1])
 
 
 def draw(chance, n, rate):
@@ -54,12 +65,15 @@ def draw(chance, n, rate):
 
 def test_two_equal_systems_are_called_different_at_most_5_percent_of_the_time():
     chance, claims, trials = random.Random(1), 0, 1000
+
+    def outcome(ease):
+        return "pass" if chance.random() < ease else "fail"
+
     for _ in range(trials):
         # Five checks, on cases that differ in how hard they are.
         eases = [chance.betavariate(2, 1) for _ in range(147)]
         tables = [
-            Flips(("", *chance.choices(["pass", "fail"], [e, 1 - e], k=2)) for e in eases).table
-            for _ in range(5)
+            Flips(("", outcome(ease), outcome(ease)) for ease in eases).table for _ in range(5)
         ]
         ps = holm([table.p for table in tables])
         claims += any(t.verdict(p) != "inconclusive" for t, p in zip(tables, ps, strict=True))

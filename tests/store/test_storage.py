@@ -1,8 +1,9 @@
 import os
 import re
-import resource
 import shutil
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
@@ -15,15 +16,19 @@ from evalconf.project.loading import load_project
 from evalconf.runs.archive import Archive
 from evalconf.store.runs import update_run
 from support.evals import counts
+from support.forked import ForkedPython
 
 STORE = ".evalconf/evalconf.db"
 
 
 def with_full_disk(workspace, room, *arguments):
     """The system refuses to let any file grow past `room` bytes."""
-    process = workspace.spawn(
-        *arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+    program = (
+        f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}));"
+        "from evalconf.cli.main import main; main()"
     )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    process = ForkedPython([sys.executable, "-c", program, *arguments], cwd=workspace.root, **pipes)
     return process.communicate()[1], process.returncode
 
 

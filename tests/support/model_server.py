@@ -1,6 +1,7 @@
 """A loopback server that speaks the protocols of OpenAI, Anthropic and Gemini."""
 
 import json
+import socket
 import threading
 import time
 from contextlib import suppress
@@ -57,7 +58,14 @@ class ModelServer(ThreadingHTTPServer):
         self.calls = []
         self.in_flight = self.most_in_flight = 0
         self.lock = threading.Lock()
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        self._is_stopped = False
+        self._serving = threading.Thread(target=self._serve, daemon=True)
+        self._serving.start()
+
+    def _serve(self):
+        """`serve_forever` would poll for its end."""
+        while not self._is_stopped:
+            self.handle_request()
 
     def script(self, *replies):
         """Give these replies in order, and the last from then on."""
@@ -65,8 +73,11 @@ class ModelServer(ThreadingHTTPServer):
         self.answer = lambda call: left.pop(0) if len(left) > 1 else left[0]
 
     def stop(self):
-        self.shutdown()
-        self.server_close()
+        if not self._is_stopped:
+            self._is_stopped = True
+            socket.create_connection(self.server_address).close()  # wakes it
+            self._serving.join()
+            self.server_close()
 
     def handle_error(self, request, client_address):
         """A client that timed out or was killed has gone away."""

@@ -57,7 +57,6 @@ class User:
         active_app.set(self.app)
         for key in keys:
             self.app.post_message(events.Key(key, key_to_character(key)))
-            await self.pilot.pause(0)
             await self.settle()
 
     async def type(self, text):
