@@ -655,7 +655,7 @@ def _read_table(
             rows += _build_grid(cells, text_of)
             if group.tag == "thead":
                 header_rows = sum(map(any, rows))
-    if "pipes" in classes(table):
+    if rows and "pipes" in classes(table):
         width = max(map(len, rows), default=0)
         head, *body = (f"| {' | '.join(row + [''] * (width - len(row)))} |" for row in rows)
         return Table([head, "|---" * width + "|"], body)

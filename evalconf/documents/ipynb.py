@@ -22,11 +22,13 @@ def parse(text: str, outline: Outline) -> None:
             f"line {error.lineno}: not valid JSON at column {error.colno}"
         ) from None
     notebook = nbformat.reads(text, as_version=4)  # type: ignore[no-untyped-call]
-    for cell in notebook.cells:
+    for number, cell in enumerate(notebook.cells, start=1):
         if cell.cell_type == "markdown":
             markdown.parse(f"{cell.source}\n", outline)
-        else:
+        elif cell.cell_type in ("code", "raw"):
             _add_code(cell.source, outline)
+        else:
+            raise UnreadableError(f"cell {number} is neither markdown, code nor raw")
         for output in cell.get("outputs", ()):
             _add_output(output, outline)
 

@@ -75,6 +75,8 @@ def parse(kind: str, content: str | bytes, anchors: AnchorStyle) -> Outline:
         parser(content, outline)
     except (UnreadableError, MemoryError):
         raise
+    except RecursionError:
+        raise UnreadableError("its parts are nested too deeply") from None
     except Exception as error:
         # Parsers raise anything at damaged files. Their messages vary too much to go into an id.
         raise UnreadableError(

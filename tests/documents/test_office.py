@@ -12,6 +12,7 @@ from pptx.chart.data import CategoryChartData
 from pptx.enum.chart import XL_CHART_TYPE
 
 from support.documents import as_strict, saved
+from support.samples import notebook
 
 
 def deck():
@@ -118,9 +119,9 @@ def test_a_notebook_gives_its_text_code_and_outputs(read):
         {"cell_type": "markdown", "source": ["# Fees\n", "They are **low**."], "metadata": {}},
         {"cell_type": "code", "source": "show(a < b)", "outputs": outputs, "metadata": {}},
     ]
-    notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells}
+    content = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells}
     texts = ["They are low.", "show(a < b)", "ready", "n | fee\n1 | 45"]
-    assert read("n.ipynb", json.dumps(notebook)).placed == [("n#fees", text) for text in texts]
+    assert read("n.ipynb", json.dumps(content)).placed == [("n#fees", text) for text in texts]
 
 
 @pytest.mark.parametrize("by", ["paragraph", "section"])
@@ -156,7 +157,9 @@ def test_a_file_that_cannot_be_read_is_named_and_the_others_are_kept(workspace):
         "b.xlsx": (deck(), "no XLSX"),
         "c.ipynb": (b'{"cells": [\n<<<<<<< HEAD', "line 2: not valid JSON"),
         "c2.ipynb": ("{}".encode("utf-16"), "not UTF-8"),
+        "c3.ipynb": (notebook().replace(b'"markdown"', b'"Markdown"'), "cell 1 is neither"),
         "d.csv": (workbook(), "not text"),
+        "d.html": (b"<table><tr><th>a" * 400, "nested too deeply"),
     }
     for name, (content, _) in causes.items():
         workspace.write(f"docs/{name}", content)
