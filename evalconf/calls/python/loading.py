@@ -39,6 +39,7 @@ _loading = threading.RLock()
 _FIRST_USED = time.time()
 
 _checksums: dict[str, int | None] = {}  # of each file, as its module was made from it
+_libraries: dict[str, ModuleType] = {}  # known not to be the user's, of which there are thousands
 
 _CONSTANTS = (
     str,
@@ -171,7 +172,10 @@ def _execute(code: Code, path: Path, top: Path) -> ModuleType:
     try:
         exec(compile(code.source, str(path), "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        raise InputError(f"{code.shown} cannot be loaded: {describe_exception(error)}") from error
+        cause = f"{code.shown} cannot be loaded: {describe_exception(error)}"
+        if isinstance(error, ModuleNotFoundError):
+            cause += "; if that is a package, install it and evalconf in the same environment"
+        raise InputError(cause) from error
     return module
 
 
@@ -230,10 +234,14 @@ def forget_modules(folders: Sequence[Path], edited: Sequence[str]) -> None:
 
 def _users_modules() -> Iterator[tuple[str, str]]:
     for name, module in sys.modules.copy().items():
+        if _libraries.get(name) is module:
+            continue
         # Not by getattr, which would set off a module that loads lazily.
         loader = vars(module).get("__loader__") if type(module) is ModuleType else None
         if isinstance(loader, SourceFileLoader) and name != "__main__" and is_users(loader.path):
             yield name, loader.path
+        elif loader:
+            _libraries[name] = module
 
 
 def _was_edited(file: str) -> bool:

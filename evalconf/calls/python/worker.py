@@ -2,6 +2,7 @@
 
 import asyncio
 import atexit
+import gc
 import os
 import pickle
 import signal
@@ -10,7 +11,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ from evalconf.core.errors import EvalconfError
 from evalconf.core.values import parameters_of, plain_value
 
 _PR_SET_PDEATHSIG = 1
+_ALLOCATIONS_A_COLLECTION = 1_000_000
 
 _STAND_IN_SECONDS = 0.1  # between looks for a message that the loop has not taken
 
@@ -96,7 +98,7 @@ class _Worker:
     def _load(self, code: Code, captured_as: int | None) -> None:
         before = dict(os.environ)
         try:
-            with owned_by(self._owner(captured_as)):
+            with owned_by(self._owner(captured_as)), _collecting_seldom():
                 function = self._functions[code.reference] = load_code(code)
         except EvalconfError as error:
             self._send(None, error.cause)
@@ -148,6 +150,19 @@ class _Worker:
             message = pack(number, Raised.of(error))
         with self._sending, suppress(ConnectionError):
             self._channel.sendall(message)
+
+
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports allocate a lot and free little, and collecting is a fifth of an SDK's import."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
+    try:
+        yield
+    finally:
+        if gc.get_threshold()[0] == _ALLOCATIONS_A_COLLECTION:  # or the user's code set its own
+            gc.freeze()
+            gc.set_threshold(*usual)
 
 
 def main(descriptor: int) -> None:

@@ -630,3 +630,9 @@ def test_coroutines_do_not_march_in_step(app, workspace):
     """
     app(code, cases=16, check={"type": "regex", "value": "^[0-3]$"}, in_worker=True)
     assert run(workspace, "--concurrency", "16")["counts"]["pass"] == 16
+
+
+def test_a_missing_package_is_explained(app, workspace):
+    app("import no_such_package\n" + ASKS, in_worker=True)
+    said = workspace.run("run", code=2).text
+    assert "'no_such_package'" in said and "it and evalconf in the same environment" in said
