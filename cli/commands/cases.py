@@ -13,10 +13,12 @@ from evalconf.cases import (
     describe_coverage,
     describe_drafting,
     describe_estimate,
+    describe_requoting,
     draft_cases,
     estimate_drafting,
     measure_coverage,
     plan_drafting,
+    requote_cases,
 )
 from evalconf.core.blocks import (
     Block,
@@ -34,6 +36,7 @@ from evalconf.core.case import gist_of
 from evalconf.core.errors import Exit, StateError
 from evalconf.core.text import excerpt, plural
 from evalconf.gate import read_active_as_fixture
+from evalconf.project.cases import has_cases
 from evalconf.project.fixtures import Fixture
 from evalconf.project.labels import ways_to_label
 from evalconf.project.loading import Project
@@ -241,7 +244,8 @@ def draft(
     """Have a model write cases from the docs, and keep those that code can prove.
 
     A case is kept if its quote is in the passage, its answer is in the quote, its question does
-    not give the answer away, and it repeats no case. A new SUITE is added to evals.yaml.
+    not give the answer away, and it repeats no case. A new SUITE is added to evals.yaml. Exits 4
+    if the suite is left without a case.
 
     \b
     Examples:
@@ -254,13 +258,15 @@ def draft(
     if dry_run:
         estimate = estimate_drafting(plan, options)
         blocks = describe_estimate(plan, estimate)
-        return console.report(
-            as_json, partial(asdict, estimate), lambda: console.print_blocks(blocks)
-        )
+        console.report(as_json, partial(asdict, estimate), lambda: console.print_blocks(blocks))
+        return
     with console.show_progress() as report:
         done = draft_cases(plan, options, partial(report, "cases kept"))
     blocks = describe_drafting(plan, done)
-    return console.report(as_json, done.to_json, lambda: console.print_blocks(blocks))
+    console.report(as_json, done.to_json, lambda: console.print_blocks(blocks))
+    project = current_project()  # it may have gained the suite
+    if not (suite in project.config.suites and has_cases(project, suite)):
+        sys.exit(Exit.INCOMPLETE)
 
 
 def _load_live_docs(project: Project, collection: str | None) -> Fixture:
@@ -272,6 +278,24 @@ def _load_live_docs(project: Project, collection: str | None) -> Fixture:
         hint=f"leave it out, or first run `evalconf promote {name} --snapshot`",
         code="NO_ACTIVE_SNAPSHOT",
     )
+
+
+@cases.command("requote")
+@json_option
+@config_option
+def requote(as_json: bool) -> None:
+    """Give drafted cases the new wording of the sentences that they quote.
+
+    A case is requoted only if the new sentence has its answer, and no fact in it changed. Exits 1
+    if a case is left for you to edit.
+
+    \b
+    Example:
+      evalconf cases requote && evalconf lock --bump
+    """
+    done = requote_cases(current_project())
+    console.report(as_json, done.to_json, lambda: console.print_blocks(describe_requoting(done)))
+    sys.exit(Exit.QUALITY if done.left else Exit.OK)
 
 
 @cases.command("coverage")

@@ -11,6 +11,7 @@ from evalconf.cases.drafting import (
     estimate_drafting,
     plan_drafting,
 )
+from evalconf.cases.requoting import describe_requoting, requote_cases
 
 __all__ = [
     "CaseReview",
@@ -19,8 +20,10 @@ __all__ = [
     "describe_coverage",
     "describe_drafting",
     "describe_estimate",
+    "describe_requoting",
     "draft_cases",
     "estimate_drafting",
     "measure_coverage",
     "plan_drafting",
+    "requote_cases",
 ]

@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import islice
@@ -257,6 +257,18 @@ class DraftedCases:
             records[at] = after
             write_jsonl(self.path, records)
         return CaseReview(at, before, after)
+
+    def requote(self, quotes: Mapping[str, str]) -> None:
+        """Give cases new quotes, by their ids. Each is then to be reviewed again."""
+        if not quotes:
+            return
+        with take_turn(self._project.home, DRAFTED):
+            records = self._records()
+            for case_id, quote in quotes.items():
+                record = records[self._position(records, case_id)]
+                record["expect"]["quote"] = quote
+                record["tags"] = [tag for tag in as_list(record.get("tags")) if tag != REVIEWED]
+            write_jsonl(self.path, records)
 
     def drop(self, case_id: str) -> CaseReview:
         """Move a case out of the suite, and remember not to draft it again."""
@@ -586,6 +598,11 @@ def _one_line(value: object) -> str:
     return " ".join(storable(value).split()) if isinstance(value, str) else ""
 
 
+def has_answer(text: str, answer: str) -> bool:
+    """By the suite's own check, or even a reply that copies the docs could fail."""
+    return Contains(ignore_case=True).found(answer, text) is not None
+
+
 def _find_fault(case: DraftedCase, passage: str, language: str | None) -> str | None:
     """Why a case is not proven by its passage, as a key of `_REASONS`."""
     question, answer, quote = map(split_words, (case.question, case.answer, case.quote))
@@ -593,9 +610,7 @@ def _find_fault(case: DraftedCase, passage: str, language: str | None) -> str | 
         return "incomplete"
     if not has_words(split_words(passage), quote):
         return "quote_not_in_passage"
-    # The suite's own check must find it, or even a reply that copies the docs would fail.
-    is_found = Contains(ignore_case=True).found(case.answer, passage) is not None
-    if not (is_found and has_words(quote, answer)):
+    if not (has_answer(passage, case.answer) and has_words(quote, answer)):
         return "answer_not_in_quote"
     if set(answer) <= set(question):
         return "gives_answer_away"

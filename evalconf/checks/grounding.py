@@ -99,6 +99,7 @@ _LONG = 15  # words, from which most of a quote is enough
 _RUN = 4  # words in a row that a passage must share with a quote for them to count
 _PIECE = 8  # words that make a passage a part of a quote, and a gap a part that was cut off
 _SMALL_EDIT = 3  # words
+_NEAR = 0.4  # the share of words in common, from which a sentence is much like a quote
 
 Words = tuple[str, ...]
 
@@ -426,6 +427,15 @@ class Quote(str):
         if alone := [at for at, places in shared.items() if self._is_most(places)]:
             return alone
         return list(shared) if self._is_most(set().union(*shared.values())) else []
+
+    def find_nearest(self, sentences: Iterable[str]) -> str:
+        """The sentence that is most like the quote. Empty if none is much like it."""
+        likeness = {
+            one: SequenceMatcher(None, self.words, split_words(one)).quick_ratio()
+            for one in sentences
+        }
+        near = (one for one in likeness if likeness[one] >= _NEAR)
+        return max(near, key=likeness.__getitem__, default="")
 
     @cached_property
     def _sentences(self) -> dict[str, set[str]]:

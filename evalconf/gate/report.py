@@ -546,6 +546,8 @@ def suggest_next_step(promotion: Promotion) -> list[Block]:
             mend = (
                 f"If the new docs are right, update {cases} and run {_RELOCK}. If not, mend them."
             )
+            if any(one.nearest for one in report.outdated):
+                mend += " `evalconf cases requote` updates drafted cases after a mere rewording."
         aim = _name_aim_of_waiver(promotion, report)
         return [NextStep(f"{mend} {aim}, run `{command} --reason WHY`.")]
     if report and (ids := _list_cases_to_update(report)):

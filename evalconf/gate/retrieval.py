@@ -1,7 +1,7 @@
 """Stage 2: does the candidate retrieve at least as well as the active snapshot?"""
 
 from collections.abc import Iterable, Sequence
-from difflib import SequenceMatcher, get_close_matches
+from difflib import get_close_matches
 from functools import cache, partial
 from itertools import count
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from evalconf.calls.caller import Account, Caller, Services, for_each, with_services
-from evalconf.checks.grounding import Quote, is_match, split_sentences, split_words
+from evalconf.checks.grounding import Quote, is_match, split_sentences
 from evalconf.core.case import Case
 from evalconf.core.chunk import TOP, Hit
 from evalconf.core.errors import IncompleteError, InputError
@@ -43,7 +43,6 @@ from evalconf.stats.rates import Rate
 from evalconf.store.snapshots import Snapshots
 
 _KEPT_CHARACTERS = 240
-_NEAR = 0.4  # the share of words in common, from which a sentence is shown beside a quote
 
 _INSTRUCTION = (
     "Answer the question from the passages alone, in the question's language. "
@@ -150,8 +149,9 @@ def _mark_if_gone(
         return replace(hits, is_gone=is_gone)
     quotes = [one for one in question.any_of if isinstance(one, Quote)]
     refs = dict.fromkeys(hit.ref for hit in [*hits.before, *hits.after])
-    texts = (chunk.text for ref in refs for chunk in finder.chunks(ref))
-    nearest = secret_replacer()(_find_nearest(quotes[0], texts)) if quotes else ""
+    chunks = (chunk for ref in refs for chunk in finder.chunks(ref))
+    sentences = (one for chunk in chunks for one in split_sentences(chunk.text))
+    nearest = secret_replacer()(quotes[0].find_nearest(sentences)) if quotes else ""
     case = OutdatedCase(
         id=question.case,
         origin=question.origin,
@@ -161,17 +161,6 @@ def _mark_if_gone(
         nearest=excerpt(nearest, _KEPT_CHARACTERS),
     )
     return replace(hits, is_gone=True, case=case)
-
-
-def _find_nearest(quote: Quote, texts: Iterable[str]) -> str:
-    """The sentence that is most like a quote. Empty if none is much like it."""
-    likeness = {
-        sentence: SequenceMatcher(None, quote.words, split_words(sentence)).quick_ratio()
-        for text in texts
-        for sentence in split_sentences(text)
-    }
-    near = (sentence for sentence in likeness if likeness[sentence] >= _NEAR)
-    return max(near, key=likeness.__getitem__, default="")
 
 
 def _ask(

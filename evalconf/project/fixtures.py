@@ -10,7 +10,7 @@ import re
 import threading
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
@@ -132,6 +132,14 @@ def list_fixtures(project: Project, collection: str) -> list[str]:
         for names in (committed_fixtures(project), trial_fixtures(project))
     )
     return committed + [name for name in trials if name not in committed][:_TRIALS_READ]
+
+
+def read_other_fixtures(project: Project, fixture: Fixture) -> Iterator[Fixture]:
+    """The same docs as they were frozen at other times."""
+    for other in list_fixtures(project, fixture.collection):
+        if other != fixture.name:
+            with suppress(EvalconfError):  # a damaged one that no case uses stops nothing
+                yield load_fixture(project, other)
 
 
 def write_fixture(project: Project, fixture: Fixture, *, is_trial: bool = False) -> Path:

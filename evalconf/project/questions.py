@@ -70,7 +70,8 @@ def load_eval_set(project: Project, collection: str) -> EvalSet:
     if name is None:
         raise InputError(
             f"{project.place('collections', collection)}: has no eval_set, which the gate needs",
-            hint=f"name a file there that holds questions such as {example}",
+            hint=f"draft a suite with `evalconf cases draft faq --from {collection}`, or name a "
+            f"file there that holds questions such as {example}",
         )
     path = project.root / name
     records = read_records(path, required=["question"], known=_EXPECTATIONS)

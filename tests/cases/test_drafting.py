@@ -117,9 +117,10 @@ def test_an_odd_reply_costs_one_passage(started, server, odd):
 
 def test_useless_replies_are_shown_and_so_is_the_way_past_the_cache(started, server):
     usual, server.answer = server.answer, lambda call: "hello"
-    assert "4 replies held no case, such as 'hello'" in started.run("cases", "draft", "faq").text
+    useless = started.run("cases", "draft", "faq", code=4).text
+    assert "4 replies held no case, such as 'hello'" in useless
     server.answer = usual
-    assert "Ask again with `--no-cache`" in started.run("cases", "draft", "faq").text
+    assert "Ask again with `--no-cache`" in started.run("cases", "draft", "faq", code=4).text
     assert draft(started, "--no-cache")["kept"] == 3
 
 
@@ -249,3 +250,41 @@ def test_cases_whose_command_died_before_it_added_their_suite_get_it(started):
     whole = started.read("evals.yaml")
     started.write("evals.yaml", settings)
     assert (draft(started)["kept"], started.read("evals.yaml")) == (0, whole)
+
+
+REWORDED = "On Pro, we charge 45 euros for a seat."
+
+
+def test_a_reworded_quote_is_updated_and_then_guards_the_new_sentence(drafted):
+    drafted.run("promote", "docs", "--snapshot")
+    drafted.edit("docs/plans.md", SEAT, REWORDED)
+    assert "`evalconf cases requote`" in drafted.run("promote", "docs", "--snapshot", code=1).text
+    said = drafted.run("cases", "requote").text
+    assert "Requoted 1 case." in said and SEAT in said and REWORDED in said
+    assert drafted.lines(FILE)[0]["expect"] == {"says": "45 euros", "quote": REWORDED}
+    assert drafted.run("cases", "requote", "--json").json == {"requoted": [], "left": []}
+    drafted.run("lock", "--bump")
+    drafted.run("promote", "docs", "--snapshot")
+    drafted.edit("docs/plans.md", "45", "54")
+    drafted.run("promote", "docs", "--snapshot", code=1)
+
+
+@pytest.mark.parametrize(
+    ("sentence", "obstacle"),
+    [
+        ("On Pro, we charge 54 euros for a seat.", "a fact changed: 45 euros → 54 euros"),
+        ("A seat never costs 45 euros on the Pro plan.", "a fact changed: nothing → never"),
+        ("A seat on Pro is a 45-euro item.", "it lacks the answer, 45 euros"),
+        ("", "plans.md has no new sentence like it"),
+    ],
+)
+def test_a_quote_whose_meaning_may_have_changed_is_left(started, sentence, obstacle):
+    started.run("cases", "draft", "faq", "--from", "docs", "--model", "drafter")
+    # It was there all along, so it is no rewording of the seat's price.
+    started.edit("docs/plans.md", "## Trial", "A desk costs 45 euros on the Pro plan.\n\n## Trial")
+    started.run("lock")
+    before = started.read(FILE)
+    started.edit("docs/plans.md", SEAT, sentence)
+    [left] = started.run("cases", "requote", "--json", code=1).json["left"]
+    assert (left["now"], left["obstacle"]) == (sentence, obstacle)
+    assert started.read(FILE) == before

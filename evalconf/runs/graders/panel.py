@@ -4,7 +4,6 @@ A failure also gets its cause: the docs lack the fact, the search missed it, or 
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from math import inf
 
 from msgspec.structs import replace
@@ -15,7 +14,7 @@ from evalconf.checks.rule import TEXT, MissingPartError, as_texts, extract_part
 from evalconf.checks.text import Contains
 from evalconf.core.case import Case
 from evalconf.core.chunk import Chunk
-from evalconf.core.errors import EvalconfError, NothingToCheckError, UndecidedError
+from evalconf.core.errors import NothingToCheckError, UndecidedError
 from evalconf.core.fields import lookup
 from evalconf.core.output import Output
 from evalconf.core.result import Blame, Cause, Grade, Grades, Result
@@ -25,9 +24,8 @@ from evalconf.project.fixtures import (
     ChunkFinder,
     Fixture,
     expected_passages,
-    list_fixtures,
-    load_fixture,
     read_newer_docs,
+    read_other_fixtures,
 )
 from evalconf.project.loading import Project
 from evalconf.project.settings import CheckSettings
@@ -243,10 +241,7 @@ class CauseFinder:
         yield from (one for one in self._other_docs if one.collection == fixture.collection)
         if "@" in name and (today := read_newer_docs(self._project, fixture)):
             yield today
-        for other in list_fixtures(self._project, fixture.collection):
-            if other != fixture.name:
-                with suppress(EvalconfError):  # a damaged one that no case uses stops no run
-                    yield load_fixture(self._project, other)
+        yield from read_other_fixtures(self._project, fixture)
 
 
 def _missing_facts(
