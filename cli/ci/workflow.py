@@ -11,7 +11,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from evalconf.calls.providers import provider_of
+from evalconf.calls.providers import PROVIDERS, provider_of
 from evalconf.core.environment import VARIABLE, run_git
 from evalconf.core.errors import packages_of_extra
 from evalconf.core.files import read_text, shown_path
@@ -59,7 +59,15 @@ def make_workflow(root: Path, host: str) -> Workflow:
         text = text.replace("# and what your targets import", f"-r {_relative(needs, root)}")
     if doubt := _doubt_source(source, _HOSTS[host], was_private=source != origin):
         warnings.append(f"{doubt} {_SET_SOURCE.format(shown_path(path))}")
+    for name in _list_set_addresses():
+        warnings.append(f"{name} is set here; for live calls, give it to the CI job too")
     return Workflow(_relative(path, root), text, warnings)
+
+
+def _list_set_addresses() -> list[str]:
+    """The variables that send a provider's calls elsewhere. The job would go to the provider."""
+    names = {name for provider in PROVIDERS.values() for name in provider.url_variables}
+    return sorted(filter(os.environ.get, names))
 
 
 def _place_on_github(text: str, title: str, inside: Path) -> str:

@@ -70,6 +70,11 @@ class JobReport:
         self.comparisons: list[Comparison] = []
         self._parts: list[tuple[str, list[Block]]] = []
 
+    @property
+    def warning(self) -> str:
+        """What leads the verdict, where the review has found something."""
+        return f"This branch changes what is asked, compared with {self._name}."
+
     def add(self, subject: str, blocks: list[Block]) -> None:
         self._parts.append((subject, blocks))
 
@@ -133,8 +138,8 @@ class JobReport:
         """A branch that asks less than its base is never green."""
         headline = _headline_of([first])
         if self.review and headline.tone in ("pass", "plain", "better"):
-            lead = f"This branch changes what is asked, compared with {self._name}. "
-            headline = replace(headline, text=[lead, *split_phrases(headline.text)], tone="error")
+            text = [f"{self.warning} ", *split_phrases(headline.text)]
+            headline = replace(headline, text=text, tone="error")
         return [headline, *describe_review(self.review)]
 
 
@@ -229,6 +234,8 @@ def run(
     write_atomically(output, hide(report.render()))
     append_to_job_summary(hide(report.render(whole=True)))
     headlines = [state_comparison(comparison) for comparison in report.comparisons]
+    if report.review:
+        headlines.append(Headline(report.warning, "error"))
     console.print_blocks([*headlines, *describe_review(report.review)])
     console.note(f"Wrote {output}")
     sys.exit(code)

@@ -614,7 +614,10 @@ def _choose_next_step(found: Findings) -> str:
     if pile != "sealed":
         return f"Once the judge is as good as you can make it, take the final test: `{measure}`."
     if found.trusted:
-        return f"Commit judges/{judge}/, and it can fail a run in a tier with `judges: blocking`."
+        return (
+            f"Commit judges/{judge}/. To let it fail a run, list it under a suite's `judges`, "
+            "and run a tier with `judges: blocking`."
+        )
     if found.outdated:
         return f"If the question was only reworded, run `evalconf judge reworded {judge}`."
     if any(draft.pile == "sealed" for draft in found.labellers.disputed):

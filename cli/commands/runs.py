@@ -230,7 +230,9 @@ def set_(name: str, suite: str | None, target: str | None, as_json: bool) -> Non
         console.print_json({"run": run.id, "path": project.relative(path), "failing": failing})
     else:
         known = (
-            f"Accepted {plural(failing, 'failing case')} as known" if failing else "No case fails"
+            f"Accepted {plural(failing, 'failing case')} as known"
+            if failing
+            else "No case of this run fails"
         )
         console.print_blocks(
             [

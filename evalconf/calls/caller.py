@@ -43,10 +43,6 @@ Value = TypeVar("Value")
 ModelKind = TypeVar("ModelKind", bound=ChatModel)
 
 _REPEATS_OF_UNUSABLE_REPLY = 2
-_NOT_RECORDED = (
-    "the recording lacks this request: after a change to a prompt, setting or case, "
-    "run `evalconf run --record` with a key"
-)
 
 Item = TypeVar("Item")
 OnTotal = Callable[[int, int], object]  # done, and of how many
@@ -277,13 +273,12 @@ class Caller:
                 # Other cases were answered, so these are rejected for their own sake.
                 raise CallError(stop.rejection) from None
             recording = self._account.recording
-            if (
-                shared
-                and recording
-                and not recording.is_empty
-                and _NOT_RECORDED not in stop.details
-            ):
-                stop.details.append(_NOT_RECORDED)
+            if shared and recording and not recording.is_empty:
+                lack = (
+                    "the recording lacks this request: after a change to a prompt, setting or "
+                    f"case, run `{recording.command}` with a key"
+                )
+                stop.details[:] = dict.fromkeys([*stop.details, lack])
             raise
         finally:
             if shared:

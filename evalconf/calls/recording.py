@@ -134,8 +134,9 @@ class Entry(Struct, omit_defaults=True):
 class Recording:
     """One suite's recorded responses on one target: it replays them, and keeps new ones."""
 
-    def __init__(self, path: Path, pruner: Pruner | None = None) -> None:
-        self.path, self._pruner = path, pruner
+    def __init__(self, path: Path, command: str, pruner: Pruner | None = None) -> None:
+        """`command` is the one that records it anew."""
+        self.path, self._pruner, self.command = path, pruner, command
         entries = list(self._read())
         self._failures = {(one.place.use, one.key): one for one in entries if one.is_failure}
         # One that lacks a part which a grader has come to read is no answer any more.

@@ -104,7 +104,8 @@ async def _measure_pile(
 async def _grade(
     project: Project, services: Services, name: str, drafts: list[Draft], on_progress: OnTotal
 ) -> tuple[Grades, Spending]:
-    recording = Recording(judge_folder(project, name) / "recording.jsonl")
+    command = f"evalconf judge measure {name} --record"
+    recording = Recording(judge_folder(project, name) / "recording.jsonl", command)
     panel, account = Panel(project, [name], services), Account(services, recording=recording)
     grades: Grades = {}
 

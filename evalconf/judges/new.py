@@ -55,7 +55,7 @@ def create_judge(
     if model is None and len(project.config.models) != 1:
         raise InputError(
             "the judge needs a model",
-            hint=f"pass --model {' or '.join(project.config.models) or 'openai/gpt-4o-mini'}",
+            hint=f"pass --model {' or '.join(project.config.models) or 'openai/gpt-5.4-mini'}",
         )
     model = model or project.pick("models", None)
     known = {one.name: key for key, one in project.config.models.items()}

@@ -1,6 +1,5 @@
 """A run as blocks: the short summary that `run` prints, and the whole of `show` and reports."""
 
-import shlex
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -42,6 +41,7 @@ from evalconf.reports.run import (
     tabulate_slices,
 )
 from evalconf.runs.compare.findings import Comparison
+from evalconf.runs.recording import record_command
 from evalconf.runs.verdict import verdict_of
 from evalconf.stats.rates import pass_rate, rate_cells
 from evalconf.store.results import Results
@@ -147,10 +147,9 @@ def advise_recording(results: Results) -> str:
     can_record = not (run.scope.departures or run.scope.in_memory or run.scope.snapshot)
     if not (can_record and any(NOT_STORED in find_first_reason(one) for one in firsts)):
         return ""
-    flags = shlex.join(["--tier", run.tier, "--suite", run.suite, "--target", run.target])
     return (
         "If a request changed by mistake, mend that. Otherwise record it, with a key: "
-        f"`evalconf run --record {flags}`."
+        f"`{record_command(run)}`."
     )
 
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -85,10 +86,19 @@ def _list_parts_taken(project: Project, reference: str) -> set[str]:
     return {DATA_PART, STEPS_PART}
 
 
+def record_command(run: Run) -> str:
+    """The command that records all that this run asks for. Only some tiers ask judges."""
+    tier = [] if run.scope.snapshot else ["--tier", run.tier]
+    flags = shlex.join([*tier, "--suite", run.suite, "--target", run.target])
+    return f"evalconf run --record {flags}"
+
+
 def open_recording(project: Project, run: Run) -> Recording:
     """Open a run's recording. It never answers for a variant with another address or headers."""
     path = project.root / "suites" / run.suite / f"recording.{run.target}.jsonl"
-    recording = Recording(path, Pruner(partial(_list_parts_read, project, run)))
+    recording = Recording(
+        path, record_command(run), Pruner(partial(_list_parts_read, project, run))
+    )
     if paths := run.scope.overrides:
         is_elsewhere = run.endpoint != endpoint_of(project, run.target)
         if is_elsewhere or any(path.startswith(("http.url", "http.headers")) for path in paths):

@@ -53,6 +53,7 @@ def test_a_worse_branch_that_set_its_baseline_is_called_worse(evals, workspace, 
     )
     assert second.startswith("This branch accepts 18 new failures into the baseline of s: c10,")
     assert second in evals.cli("report", "latest", "--against", "git:main").stdout
+    assert "! This branch changes what is asked, compared with main." in evals.cli("ci", "run").text
     assert evals.cli("runs", "import", "runs.jsonl").text.endswith("is here already")
 
 

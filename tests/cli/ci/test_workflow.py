@@ -108,3 +108,8 @@ def test_gitlab_gets_its_jobs_beside_those_that_it_has(workspace):
 def test_a_hint_names_an_extras_packages_and_not_evalconf():
     hint = missing_extra("x", "postgres").hint
     assert ("psycopg" in hint, "evalconf" in hint) == (True, False)
+
+
+def test_an_address_that_only_this_machine_has_is_named(workspace, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert "OPENAI_BASE_URL is set here" in workspace.run("init", "--ci").text

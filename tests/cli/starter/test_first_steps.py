@@ -29,6 +29,8 @@ def test_a_changed_prompt_is_told_why_the_recording_no_longer_serves(evals, serv
     server.answer = lambda call: Reply(status=401)
     evals.with_model(None, target={"prompt": [{"role": "user", "content": "Say {{ text }}"}]})
     assert evals.cli("run", code=4).text.count("the recording lacks this request") == 1
+    other_tier = evals.cli("run", "--tier", "regression", code=4).text
+    assert "`evalconf run --record --tier regression --suite s --target t`" in other_tier
     assert "recording lacks" not in evals.cli("run", "--no-cache", code=4).text
     offline = evals.cli("run", "--offline", code=4).text
     assert "--offline, and neither the recording nor the cache has this response" in offline
