@@ -9,6 +9,7 @@ import msgspec
 import orjson
 
 from evalconf.core.errors import InputError, UndecidedError
+from evalconf.core.text import too_deep_error
 
 Where = Mapping[str, Sequence[str]]
 
@@ -98,6 +99,8 @@ def as_text(value: Any) -> str:
     try:
         return orjson.dumps(value).decode()
     except TypeError as error:
+        if "Recursion" in str(error):
+            raise too_deep_error() from None
         if "64-bit" not in str(error):
             raise
         return msgspec.json.encode(value).decode()

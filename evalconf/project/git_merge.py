@@ -9,8 +9,6 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec import ValidationError
-
 from evalconf.core import files
 from evalconf.core.environment import run_git
 from evalconf.core.errors import InputError, notify
@@ -235,7 +233,7 @@ def _merge_baseline(project: Project, path: Path, text: str) -> None:
         for side in (ours, theirs):
             check_version(path, side.get("version"), BASELINE_VERSION)
         write_baseline(path, merge_baseline(base, ours, theirs, dataset))
-    except (AttributeError, KeyError, TypeError, ValidationError):
+    except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{shown_path(path)} cannot be merged: a part is missing or has the wrong shape",
             hint="delete it, then run `evalconf run` and `evalconf baseline set latest`",

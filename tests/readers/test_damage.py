@@ -50,6 +50,16 @@ def test_a_calibration_that_lost_a_wrong_verdict_is_refused(workspace, in_its_pl
     assert "calibration.json is damaged" in done.text
 
 
+def test_a_baseline_in_conflict_with_a_damaged_side_is_left_as_it_is(evals, workspace):
+    evals.setup(["no"]).run(code=1)
+    evals.cli("baseline", "set", "latest")
+    (path,) = workspace.root.glob("suites/*/baseline.*.json")
+    damaged = path.read_text().replace('"results":{"ok":"fail"}', '"results":"fail"')
+    path.write_text(text := f"<<<<<<< a\n{damaged}=======\n{path.read_text()}>>>>>>> b\n")
+    assert "cannot be merged" in evals.cli("lock", "--bump", code=2).text
+    assert path.read_text() == text
+
+
 TEMPLATES = {
     "brackets": "{{ " + "[" * 400 + "]" * 400 + " }}",
     "loops": "{% for a in text %}" * 30 + "{% endfor %}" * 30,

@@ -221,6 +221,14 @@ def test_langsmiths_decorated_functions_and_nested_runs(load):
     assert trace["retrieved"] == [{"ref": "returns.md", "text": "30 days"}]
 
 
+def test_a_reply_that_is_nested_too_deeply_costs_no_other_trace(load):
+    deep = chat(1, [says("user", "Hi")], "replaced", trace=2)
+    (reply,) = (one for one in deep["attributes"] if one["key"] == "gen_ai.output.messages")
+    reply["value"]["stringValue"] = json.loads("[" * 300 + "]" * 300)
+    assert "It has shipped." in [trace.get("draft") for trace in load(export(*refund(), deep))]
+    assert "nested more than" in str(load.said)
+
+
 def test_langfuses_table_of_traces(load, workspace):
     rows = (
         'id,timestamp,sessionId,input,output\nt1,2026-06-02T10:00:00Z,s,"{""query"":""Hi""}",Yo\n'
