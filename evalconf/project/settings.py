@@ -1,5 +1,6 @@
 """The schema of evals.yaml."""
 
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from msgspec.structs import fields
@@ -382,6 +383,7 @@ class Config(Section):
         return [own for check in self.checks.values() if (own := check.options.get("citation"))]
 
 
+@cache
 def json_schema() -> dict[str, Any]:
     """The schema of evals.yaml, for editors. Rules between keys are checked on loading."""
     dialect = "https://json-schema.org/draft/2020-12/schema"
