@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from base64 import b64encode
 from datetime import date
 
 import pytest
@@ -173,6 +174,17 @@ def test_litellm_fetches_none_of_its_tables_whatever_the_environment_says(
     run = workspace.spawn("run")  # litellm reads one of them as it is imported
     run.communicate()
     assert (run.returncode, [call.path for call in server.calls]) == (0, ["/v1/messages"])
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "gemini"])
+def test_other_providers_get_a_picture_in_their_own_form(evals, server, workspace, provider):
+    picture = b"\x89PNG\r\n\x1a\n" + bytes(range(200))
+    workspace.write("scan.png", picture)
+    server.script("ok")
+    model = {"name": f"{provider}/m", "api_base": server.origin}
+    target = {"prompt": [{"role": "user", "content": "Read this: {{ scan }}"}]}
+    evals.with_model([{"scan": "scan.png"}], model, target, suite={"files": ["scan"]}).run()
+    assert f"'data': '{b64encode(picture).decode()}'" in str(server.calls[0].body)
 
 
 def test_a_missing_key_is_named(evals):

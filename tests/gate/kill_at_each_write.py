@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from evalconf.gate.promotion import promote
 from evalconf.project.loading import load_project
-from evalconf.runs.backends import embedded as evalconf  # noqa: F401 (imported once, not in every child)
 
 
 def die_at(last_step):
@@ -39,6 +38,8 @@ def die_at(last_step):
 
 
 project = load_project()
+# One whole try does the imports, which every child would repeat.
+promote(replace(project, home=shutil.copytree(project.home, project.root / "whole")), "docs")
 for number in itertools.count():
     home = shutil.copytree(project.home, project.root / f"killed-{number}")
     if (child := os.fork()) == 0:

@@ -140,7 +140,7 @@ def test_the_program_gets_the_providers_own_stream_and_errors(program, server):
     event = {"choices": [{"index": 0, "delta": {"content": "ok"}, "finish_reason": "stop"}]}
     stream = f"data: {json.dumps(event)}\n\ndata: [DONE]\n\n"
     streamed = Reply(raw=stream.encode(), headers={"Content-Type": "text/event-stream"})
-    server.script(Reply("slow down", 429, {"Retry-After": "7"}), streamed)
+    server.script(Reply("slow down", 429, {"Retry-After": "1"}), streamed)
     code = """
         for _ in range(2):
             try:
@@ -148,7 +148,7 @@ def test_the_program_gets_the_providers_own_stream_and_errors(program, server):
                 break
             except HTTPError as error:
                 print(error.code, error.headers["retry-after"], file=sys.stderr)
-                assert (error.code, error.headers["retry-after"]) == (429, "7")
+                assert (error.code, error.headers["retry-after"]) == (429, "1")
     """
     evals = program(ASK, code)
     for _ in range(2):

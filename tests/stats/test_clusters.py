@@ -52,7 +52,8 @@ def paired(random, sizes, gain, moving=1.0):
     flips = Flips(clusters=clusters)
     for case, at in clusters.items():
         hardness = random.random()
-        flips.add(case, *("pass" if hardness < 0.5 + own else "fail" for own in (0, luck[at])))
+        before = "pass" if hardness < 0.5 else "fail"
+        flips.add(case, before, "pass" if hardness < 0.5 + luck[at] else "fail")
     return flips.table
 
 

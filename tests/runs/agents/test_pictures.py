@@ -16,11 +16,11 @@ PARTS = [
 
 @pytest.fixture
 def scans(evals, server):
-    def setup(content="Read this: {{ scan }}", model=None, files=("scan",)):
+    def setup(content="Read this: {{ scan }}", files=("scan",)):
         server.script("ok")
         evals.workspace.write("scan.png", PNG)
         target = {"prompt": [{"role": "user", "content": content}]}
-        return evals.with_model([{"scan": "scan.png"}], model, target, suite={"files": files})
+        return evals.with_model([{"scan": "scan.png"}], None, target, suite={"files": files})
 
     return setup
 
@@ -34,12 +34,6 @@ def test_a_picture_is_sent_as_one_and_shown_in_a_few_words(scans, server, conten
     shown = evals.cli("show", "--case", "c0", "--full").text
     assert "[image/png, 1 KiB," in shown
     assert BASE64[:30] not in shown
-
-
-@pytest.mark.parametrize("provider", ["anthropic", "gemini"])
-def test_other_providers_get_it_in_their_own_form(scans, server, provider):
-    scans(model={"name": f"{provider}/m", "api_base": server.origin}).run()
-    assert f"'data': '{BASE64}'" in str(server.calls[0].body)
 
 
 def test_a_picture_is_pinned(scans):

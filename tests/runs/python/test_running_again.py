@@ -9,6 +9,7 @@ import pytest
 
 import evalconf
 from support.evals import counts
+from support.forked import ForkedPython
 
 TARGET = {"t": {"python": "app.py:draft", "depends_on": ["**/*.py"]}}
 
@@ -59,8 +60,8 @@ words.WORD = "ok"
 print(evalconf.run()["exit_code"], evalconf.run()["exit_code"])
 pathlib.Path("words.py").write_text("WORD = 'never'")
 print(evalconf.run()["exit_code"])"""
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert printed.stdout.split() == ["0", "0", "1"], printed.stderr
+    process = ForkedPython([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True)
+    assert process.communicate()[0].split() == ["0", "0", "1"]
 
 
 def test_two_projects_each_get_their_own_module(evals, workspace):
@@ -85,9 +86,14 @@ def test_a_modules_async_client_outlives_a_run(evals, workspace, server):
         async def draft(case):
             body = {"messages": [{"role": "user", "content": "ok"}]}
             async with CLIENT.post(os.environ["MODEL_URL"] + "/chat/completions", json=body) as got:
-                return await got.text()
+                text = await got.text()
+            if case["text"] == "last":
+                await CLIENT.close()
+            return text
         """,
     )
     evals.setup(["x", "y"], targets={"t": {"python": "app.py:draft"}})
     assert [evalconf.run()["runs"][0]["counts"] for _ in range(2)] == [counts(2)] * 2
     assert evals.run()["counts"] == counts(2)
+    evals.setup(["last"])  # or Python complains of the client as it exits
+    assert evalconf.run()["runs"][0]["counts"] == counts(1)
