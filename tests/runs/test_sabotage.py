@@ -375,7 +375,8 @@ def all_pairs():
     return rows
 
 
-ROWS = all_pairs()
+# Dask comes last, since its cluster uses the processor for as long as it lives.
+ROWS = sorted(all_pairs(), key=lambda row: row[-1] == "on Dask")
 
 
 def test_every_row_of_the_tables_is_tried():
