@@ -66,8 +66,6 @@ def time_after(earlier: Iterable[datetime]) -> str:
 
 def run_git(root: Path, *arguments: str) -> str:
     """What git prints, or nothing where there is no git or no repository."""
-    if arguments[0] != "config" and not _may_be_in_git(root):
-        return ""
     import subprocess
 
     try:
@@ -83,13 +81,6 @@ def run_git(root: Path, *arguments: str) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return done.stdout.strip() if done.returncode == 0 else ""
-
-
-def _may_be_in_git(folder: Path) -> bool:
-    """Asking git would cost a process. `HEAD` marks a bare repository."""
-    real = folder.resolve()
-    marks = (f"{one}{os.sep}{name}" for one in (real, *real.parents) for name in (".git", "HEAD"))
-    return "GIT_DIR" in os.environ or any(map(os.path.lexists, marks))
 
 
 def user_name(root: Path) -> str:
