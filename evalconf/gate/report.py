@@ -416,7 +416,10 @@ class Promotion(Struct, frozen=True):
         warnings += [f"the {stage} stage failed, and was waived" for stage in self.report.waived]
         warnings += [*self.report.not_run, *self.notices]
         if self.report.basis.active and not self.report.changes:
-            warnings.append("what changed is not listed: this store lacks the live docs' text")
+            warnings.append(
+                "what changed is not listed: this store lacks the live docs' text, "
+                "or an earlier evalconf ran the gate"
+            )
         return warnings + (self.report.evaluation.likely_typos if self.report.evaluation else [])
 
     def to_json(self) -> dict[str, Any]:
