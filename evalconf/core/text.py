@@ -30,6 +30,7 @@ _TYPOGRAPHY = f"[{''.join(PLAIN_CHARACTERS)}{INVISIBLE}]"
 _HARD_TO_SEE = f"[{INVISIBLE}\0\u00a0\u2000-\u200a\u2010\u2011\u2028\u2029\u202f\u205f\u3000]"
 
 Span = tuple[int, int]
+_NESTED = (dict, list, tuple)
 
 
 _MARKS = {
@@ -126,11 +127,13 @@ def make_json_safe(value: Any, edit: Callable[[str], str] = storable, depth: int
     """
     if isinstance(value, str):
         return edit(value)
-    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+    if isinstance(value, int):
+        if -(2**63) <= value < 2**63:
+            return value
         return float(value) if value.bit_length() < 1000 else None
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    if not isinstance(value, dict | list | tuple):
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if not isinstance(value, _NESTED):
         return value
     if depth >= limits.NESTING:
         raise too_deep_error()
