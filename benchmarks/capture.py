@@ -1,4 +1,4 @@
-"""An application's own 2,000 calls of 100 ms, with and without evalconf, and its recordings."""
+"""An application's own 2,000 calls, with and without evalconf, and its recordings."""
 
 import json
 import os
@@ -9,30 +9,37 @@ from pathlib import Path
 from benchmarks.timing import EVALCONF, PROGRAMS, Rounds, figure, program, timed
 from benchmarks.workload import RUN, serving, write_suite
 
-CASES, DELAY = 2000, 0.1
+CASES = 2000
+# With the first, the application is mostly busy. With the second it mostly waits, as for a model.
+DELAYS = (0.1, 0.5)
 TURNS = (20, 80)
 
 
 def measure(root: Path, runs: int) -> None:
-    with serving("server", DELAY) as url:
-        suite = _write_suite(root / "calls", CASES, url, "answer")
+    for delay in DELAYS:
+        _measure_calls(root / f"calls-{delay}", runs, delay)
+    with serving("server", 0) as url:
+        short, long = (_recorded_bytes(root / str(turns), url, turns) for turns in TURNS)
+    name = f"a recording of {TURNS[1]} turns / one of {TURNS[0]}"
+    figure(name, f"{long / short:.2f}", str(TURNS[1] // TURNS[0]))
+
+
+def _measure_calls(root: Path, runs: int, delay: float) -> None:
+    with serving("server", delay) as url:
+        suite = _write_suite(root, CASES, url, "answer")
         # It makes the store, and has the files of both contenders read once.
         timed(suite, *RUN, "--case", "case-0")
         steps = {
-            "captured": partial(timed, suite, *RUN, "--no-cache"),
+            f"captured, {delay:g} s a call": partial(timed, suite, *RUN, "--no-cache"),
             "the application alone": partial(timed, suite, *program("application")),
         }
         rounds = Rounds(runs, steps)
     last = timed(suite, EVALCONF, "show", "--json").json
     assert (last["calls"]["live"], last["called_models"]) == (CASES, {"m": CASES})
     rounds.ratio(*steps, "at most 1.15")
-    peak = max(one["captured"].mib for one in rounds.rounds)
+    peak = max(timing.mib for one in rounds.rounds for timing in one.values())
     # The system gives only the larger of the two processes' peaks.
     figure("the command and its worker", f"at most {2 * peak:.0f} MiB", "under 300 MiB")
-    with serving("server", 0) as url:
-        short, long = (_recorded_bytes(root / str(turns), url, turns) for turns in TURNS)
-    name = f"a recording of {TURNS[1]} turns / one of {TURNS[0]}"
-    figure(name, f"{long / short:.2f}", str(TURNS[1] // TURNS[0]))
 
 
 def _write_suite(root: Path, cases: int, url: str, function: str) -> Path:
