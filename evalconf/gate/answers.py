@@ -1,13 +1,15 @@
 """Stage 3: are the suites' answers on the candidate as good as on the active snapshot?"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from functools import cached_property
 from math import fsum
 
+from evalconf.checks.grounding import find_expected
 from evalconf.core.case import NOT_OBEYED, Case, gist_of
 from evalconf.core.chunk import Chunk
 from evalconf.core.errors import IncompleteError
 from evalconf.core.facts import flatten
+from evalconf.core.fields import as_text
 from evalconf.core.result import Result, blame_of, group_errors
 from evalconf.core.run import Run
 from evalconf.core.secrets import Edit, secret_replacer
@@ -15,6 +17,7 @@ from evalconf.core.steps import Passage
 from evalconf.core.text import excerpt, plural, some_of
 from evalconf.gate.changes import cut_to_differences
 from evalconf.gate.collection import OpenCollection, Progress
+from evalconf.gate.notices import Notice
 from evalconf.gate.report import (
     Answers,
     BrokenCase,
@@ -50,10 +53,10 @@ def check_answers(
     progress: Progress,
     *,
     is_waived: bool,
-) -> tuple[Answers, set[Passage]]:
+) -> tuple[Answers, list[Notice]]:
     """Run each suite on both snapshots, and hold the difference to the gate's policy.
 
-    It also gives the passages that differed for the cases whose outcome changed.
+    It also gives a notice for each case whose outcome changed.
     """
     policy, snapshots = collection.settings.gate, [active, candidate] if active else [candidate]
     figures: list[Figure] = []
@@ -88,7 +91,7 @@ def check_answers(
         changed=found.changed,
         stale=found.stale,
     )
-    return answers, found.noticed
+    return answers, found.notices
 
 
 def _require_no_errors(collection: OpenCollection, trial: Trial) -> None:
@@ -230,7 +233,7 @@ class _Findings:
         self.stale: list[OutdatedCase] = []
         self.broken: list[BrokenCase] = []
         self.changed: list[ChangedAnswer] = []
-        self.noticed: set[Passage] = set()
+        self.notices: list[Notice] = []
         self._hide = secret_replacer()
 
     @cached_property
@@ -242,12 +245,27 @@ class _Findings:
     def _finder(self) -> ChunkFinder:
         return ChunkFinder(self._docs)
 
+    def _list_expected(self, case: Case) -> list[str]:
+        checks = retrieval_checks(self._collection.project, case.graders).values()
+        return [one for check in checks for one in expected_passages(check, case)]
+
     def _find_sections(self, case: Case) -> list[Chunk]:
         """The sections in which a case expects its answer."""
-        checks = retrieval_checks(self._collection.project, case.graders).values()
-        expected = (one for check in checks for one in expected_passages(check, case))
-        refs = {chunk.ref for one in expected for chunk in self._finder.chunks(one)}
+        refs = {c.ref for one in self._list_expected(case) for c in self._finder.chunks(one)}
         return [chunk for ref in refs for chunk in self._finder.chunks(ref)]
+
+    def _note_noticed(self, old: Result, new: Result, moved: Set[str]) -> None:
+        """Of a case whose outcome changed. Where it expects sections, it speaks only for those."""
+        assert old.output and new.output
+        before, after = old.output.passages or (), new.output.passages or ()
+        passages = [one for one in (*before, *after) if (one in before) != (one in after)]
+        expected = self._list_expected(new.case)
+        refs = {passages[at].ref for one in expected for at in find_expected(one, passages)}
+        # The reason of a `retrieval` check has ranks and refs, which are no facts of the docs.
+        graders = moved - retrieval_checks(self._collection.project, moved).keys()
+        reasons = [side.grades[name].reason for side in (old, new) for name in graders]
+        words = " ".join([as_text(new.case.expect), *expected, *reasons])
+        self.notices.append(Notice([one for one in passages if one.ref in refs] or passages, words))
 
     def _note_if_stale(self, result: Result) -> None:
         """Of a case that fails on both sides. It is stale if the docs lack what it expects."""
@@ -281,7 +299,7 @@ class _Findings:
             name: one for name, one in new.grades.items() if one.outcome != old.grades[name].outcome
         }
         if moved:
-            self.noticed |= set(before) ^ set(after)
+            self._note_noticed(old, new, moved.keys())
         failed = {
             name: excerpt(self._hide(grade.reason), _KEPT_CHARACTERS)
             for name, grade in moved.items()

@@ -1,4 +1,4 @@
-"""What changed in the docs between two snapshots, and which of those changes a case noticed.
+"""What changed in the docs between two snapshots.
 
 Words are compared, and not chunks, so new markup or another way to cut a page changes nothing.
 """
@@ -6,7 +6,7 @@ Words are compared, and not chunks, so new markup or another way to cut a page c
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import chain, groupby, product, takewhile
 from math import ceil
@@ -28,7 +28,6 @@ from evalconf.core.facts import (
     pair_facts,
 )
 from evalconf.core.secrets import Edit, secret_replacer
-from evalconf.core.steps import Passage
 from evalconf.core.text import Span, excerpt
 from evalconf.store.snapshots import Snapshot, Snapshots, SourceFigures
 
@@ -43,7 +42,7 @@ Difference = tuple[range, range]
 _CONTEXT_WORDS = 12
 _KEPT_CHARACTERS = 300  # of a passage that was added or removed
 _PIECES_AT_ONCE = 200  # whose words are in memory
-_SURE_MATCH = 5  # words in a row, which two unrelated passages seldom share
+SURE_MATCH = 5  # words in a row, which two unrelated passages seldom share
 _SHORTEST_OVERLAP = 10  # characters
 
 # The label of a table's row that has a value, or of a list's item such as `- Pro: 45 €`.
@@ -165,7 +164,8 @@ def _join_adjacent(matches: Sequence[Match]) -> list[Match]:
 class DocChange(Struct, frozen=True):
     """A passage or heading whose words changed. `was` and `now` are cut to where they differ.
 
-    It is `tested` if a case that was given the passage changed its outcome.
+    It is `tested` if a case changed its outcome over it. Where that holds for only some of a
+    passage's facts, the passage has two changes.
     """
 
     source: str
@@ -243,43 +243,6 @@ def _compare_pages(before: list[_Piece], after: list[_Piece], hide: Edit) -> lis
     return edits + [replace(change, facts=[]) for change in changes if change.ref not in edited]
 
 
-def mark_tested(
-    changes: DocChanges, noticed: Iterable[Passage], sources: Collection[str]
-) -> DocChanges:
-    """Mark the changes that lie in these passages, and put the untested ones first.
-
-    An application with a search of its own may name a passage by its page, or as it likes.
-    """
-    hide = secret_replacer()
-    places = {*sources, *map(bare_ref, sources)}
-    texts: defaultdict[str, set[str]] = defaultdict(set)
-    for passage in noticed:
-        is_of_docs = passage.ref.partition("#")[0] in places
-        texts[passage.ref if is_of_docs else ""].add(_spaced_words(hide(flatten(passage.text))))
-
-    def is_tested(change: DocChange) -> bool:
-        if texts.get(change.ref) == {_spaced_words("")}:  # the target reports refs alone
-            return True
-        parts = list(map(_spaced_words, f"{change.was}{GAP}{change.now}".split(GAP)))
-        own = (change.ref, change.source, bare_ref(change.source))
-        near = [text for name in own for text in texts.get(name, ())]
-        return any(part in text for part in parts if part.strip() for text in near) or any(
-            # A few words, such as a heading or a bare price, may stand on any page.
-            part in text
-            for part in parts
-            for text in texts.get("", ())
-            if len(part.split()) >= _SURE_MATCH or part == text != _spaced_words("")
-        )
-
-    marked = [replace(change, tested=is_tested(change)) for change in changes.passages]
-    return replace(changes, passages=sorted(marked, key=lambda change: change.tested))
-
-
-def _spaced_words(line: str) -> str:
-    """A form in which `5 days` is no part of `15 days`."""
-    return f" {' '.join(list_words(line))} "
-
-
 def _find_renamed(
     snapshots: Snapshots, removed: dict[str, SourceFigures], added: dict[str, SourceFigures]
 ) -> dict[str, SourceFigures]:
@@ -291,9 +254,7 @@ def _find_renamed(
     def mark_chunks(source: SourceFigures) -> list[int]:
         """The first and the last words of each chunk, of which an edit mostly leaves some."""
         texts = (chunk.text.split() for chunk in snapshots.sources.chunks(source.digest))
-        return [
-            hash(tuple(end)) for one in texts for end in (one[:_SURE_MATCH], one[-_SURE_MATCH:])
-        ]
+        return [hash(tuple(end)) for one in texts for end in (one[:SURE_MATCH], one[-SURE_MATCH:])]
 
     by_mark = {mark: name for name, source in removed.items() for mark in mark_chunks(source)}
     renamed, free = {}, dict(removed)
@@ -532,7 +493,7 @@ def _find_kept_words(old: _Words, new: _Words) -> list[Match]:
     return [
         (at, to, size)
         for at, to, size in matches
-        if size >= _SURE_MATCH or are_related(old.owners[at], new.owners[to])
+        if size >= SURE_MATCH or are_related(old.owners[at], new.owners[to])
     ]
 
 

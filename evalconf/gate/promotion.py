@@ -13,7 +13,7 @@ from evalconf.core.files import shown_path
 from evalconf.core.git import GIT_PREFIX
 from evalconf.core.hashing import digest
 from evalconf.core.secrets import secret_replacer
-from evalconf.gate.changes import list_changes, mark_tested
+from evalconf.gate.changes import list_changes
 from evalconf.gate.collection import (
     OpenCollection,
     Progress,
@@ -24,6 +24,7 @@ from evalconf.gate.collection import (
     open_collection,
     switch_snapshot,
 )
+from evalconf.gate.notices import mark_tested
 from evalconf.gate.report import Basis, Ending, GateReport, Promotion, StageName, summarise
 from evalconf.gate.retrieval import check_retrieval
 from evalconf.gate.sanity import check_sanity
@@ -314,11 +315,11 @@ def _run_stages(
         from evalconf.gate.answers import check_answers
 
         is_waived = "suite" in options.waive
-        answers, noticed = check_answers(
+        answers, notices = check_answers(
             collection, inputs.suites, *sides, progress, is_waived=is_waived
         )
         pages = {one.name for side in sides if side for one in snapshots.figures(side)}
-        changes = changes and mark_tested(changes, noticed, pages)
+        changes = changes and mark_tested(changes, notices, pages)
     was_waived = any(stage and stage.outcome == "waived" for stage in (sanity, evaluation, answers))
     return GateReport(
         candidate=candidate,

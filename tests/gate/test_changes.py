@@ -7,6 +7,7 @@ import pytest
 from evalconf.gate.changes import find_matches
 from support.knowledge import TOPICS
 from support.model_server import Reply
+from support.suites import RETRIEVE
 
 SENTENCE = "Refunds are paid to the card that was charged"
 OTHER = "Our office is closed on public holidays and at night."
@@ -221,6 +222,35 @@ def test_a_change_is_tested_only_if_a_case_changed_its_outcome(priced, docs, wor
         "lemon",
         "The lemon is sold for 10 euros a 2 kg piece.",
     )
+
+
+def list_tested(gate):
+    return [(one["ref"], facts_in([one]), one["tested"]) for one in gate["changes"]]
+
+
+def test_a_case_tests_only_the_fact_that_it_names_of_two_in_its_passage(priced, docs, workspace):
+    priced.write()
+    old = "apple is sold for 10 euros a piece."
+    workspace.edit("docs/guide.md", old, f"{old} It keeps 5 days.")
+    docs.promote()
+    workspace.edit("docs/guide.md", "10 euros a piece. It keeps 5", "9 euros a piece. It keeps 8")
+    assert list_tested(docs.promote(code=1)["qualityGate"]) == [
+        ("guide#apple", [("5 days", "8 days")], False),
+        ("guide#apple", [("10 euros", "9 euros")], True),
+    ]
+
+
+def test_a_case_does_not_test_another_passage_that_it_was_given(priced, docs, workspace):
+    priced.set_target({"python": "app.py:quote", "retrieve": RETRIEVE | {"top_k": 2}})
+    workspace.write("docs/pie.md", "A big pie with some apple in it is ours for just 10 euros now.")
+    priced.promote()
+    workspace.edit("docs/pie.md", "10 euros", "12 euros")
+    gate = priced.promote(wrong=["apple"], code=1)["qualityGate"]
+    assert {one["ref"] for one in gate["brokenCases"][0]["passages"]} == {"guide#apple", "pie"}
+    assert list_tested(gate) == [
+        ("pie", [("10 euros", "12 euros")], False),
+        ("guide#apple", [("10 euros", "99 euros")], True),
+    ]
 
 
 def test_the_same_words_on_another_page_are_not_tested_by_that(priced, docs, workspace):
