@@ -286,12 +286,12 @@ def _load_live_docs(project: Project, collection: str | None) -> Fixture:
 def requote(as_json: bool) -> None:
     """Give drafted cases the new wording of the sentences that they quote.
 
-    A case is requoted only if the new sentence has its answer, and no fact in it changed. Exits 1
-    if a case is left for you to edit.
+    A case is requoted only if the new sentence has its answer, and no fact or name in it
+    changed. Read each before you lock it. Exits 1 if a case is left for you to edit.
 
     \b
     Example:
-      evalconf cases requote && evalconf lock --bump
+      evalconf cases requote
     """
     done = requote_cases(current_project())
     console.report(as_json, done.to_json, lambda: console.print_blocks(describe_requoting(done)))

@@ -492,9 +492,9 @@ def draft_cases(plan: DraftingPlan, options: CallOptions, on_progress: OnTotal) 
         if done.kept:
             notify(f"kept {plural(len(done.kept), 'case')} in {done.file} before this stopped")
         raise
-    if done.errors and len(done.errors) == done.asked:
+    if done.errors and not done.kept:
         raise IncompleteError(
-            f"no case was drafted, because all {plural(done.asked, 'call')} failed",
+            f"no case was drafted, and {len(done.errors):,} of {plural(done.asked, 'call')} failed",
             details=list(dict.fromkeys(done.errors))[:3],
             code="CALLS_FAILED",
         )

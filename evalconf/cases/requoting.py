@@ -1,6 +1,6 @@
 """Bringing drafted cases' quotes up to date, where the docs say the same in other words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from msgspec import Struct, to_builtins
@@ -8,6 +8,7 @@ from msgspec import Struct, to_builtins
 from evalconf.cases.drafting import DraftedCase, DraftedCases, has_answer
 from evalconf.checks.grounding import Quote, split_sentences
 from evalconf.core.blocks import Block, CaseEntry, Cases, Heading, Headline, NextStep
+from evalconf.core.chunk import Chunk
 from evalconf.core.facts import flatten, list_words, pair_facts
 from evalconf.core.secrets import secret_replacer
 from evalconf.core.text import plural
@@ -59,35 +60,52 @@ def _find_lost_quotes(
     versions = list(map(ChunkFinder, read_other_fixtures(project, docs))) if lost else []
     for case in lost:
         quote = Quote(case.quote)
-        # What stood beside the quote all along is about something else, however like it reads.
-        beside = {
-            sentence
-            for version in versions
-            for chunk in version.on_pages_of(version.chunks(quote))
-            for sentence in split_sentences(chunk.text)
-        }
-        page = (one for chunk in today.chunks(case.source) for one in split_sentences(chunk.text))
-        nearest = quote.find_nearest(one for one in page if one not in beside)
+        earlier = [chunk for one in versions for chunk in one.on_pages_of(one.chunks(quote))]
+        sources = dict.fromkeys([case.source, *(chunk.source for chunk in earlier)])
+        page = [chunk for source in sources for chunk in today.chunks(source)]
+        nearest = _find_successor(quote, _list_sentences(earlier), _list_sentences(page))
         shown = secret_replacer()(nearest)
+        obstacle = _find_obstacle(case, nearest, has_page=bool(page))
         yield LostQuote(
             id=case.id,
             question=case.question,
             file=project.relative(drafted.path),
             was=case.quote,
             now=shown,
-            obstacle=_find_obstacle(case, nearest) if shown == nearest else "it holds a secret",
+            obstacle=obstacle if shown == nearest else "it holds a secret",
         )
 
 
-def _find_obstacle(case: DraftedCase, sentence: str) -> str | None:
+def _list_sentences(chunks: Iterable[Chunk]) -> list[str]:
+    return list(dict.fromkeys(one for chunk in chunks for one in split_sentences(chunk.text)))
+
+
+def _find_successor(quote: Quote, before: list[str], after: list[str]) -> str:
+    """The new sentence that is most like the quote, unless it is more like another that is gone."""
+    new = (one for one in after if one not in before)
+    gone = [one for one in before if one not in after and not quote.overlaps(one)]
+    # The first of equals is the nearest, so a tie goes against the quote.
+    return quote.find_nearest(o for o in new if Quote(o).find_nearest([*gone, quote]) is quote)
+
+
+def _find_obstacle(case: DraftedCase, sentence: str, *, has_page: bool) -> str | None:
     if not sentence:
-        return f"{case.source} has no new sentence like it"
-    if changes := pair_facts(list_words(flatten(case.quote)), list_words(sentence)):
+        return f"{case.source} {'has no new sentence like it' if has_page else 'is gone'}"
+    was, now = list_words(flatten(case.quote)), list_words(sentence)
+    if changes := pair_facts(was, now):
         pairs = (f"{one.was or 'nothing'} → {one.now or 'nothing'}" for one in changes)
         return f"a fact changed: {', '.join(pairs)}"
+    if (lost := _list_own_names(was, now)) and (gained := _list_own_names(now, was)):
+        return f"a name changed: {' '.join(lost)} → {' '.join(gained)}"
     if not has_answer(sentence, case.answer):
         return f"it lacks the answer, {case.answer}"
     return None
+
+
+def _list_own_names(words: list[str], other: list[str]) -> list[str]:
+    """The words with a capital inside a sentence that the other sentence lacks."""
+    shared = {word.casefold() for word in other}
+    return [word for word in words[1:] if word[0].isupper() and word.casefold() not in shared]
 
 
 def describe_requoting(done: Requoting) -> list[Block]:
@@ -95,9 +113,11 @@ def describe_requoting(done: Requoting) -> list[Block]:
     if not (done.requoted or done.left):
         return [Headline("No drafted case quotes words that the docs lack.", "pass")]
     text = f"Requoted {plural(len(done.requoted), 'case')}."
+    if done.requoted:
+        text += " Only you can tell that the meaning stayed."
     if done.left:
         text += f" {plural(len(done.left), 'case')} must be edited or dropped by hand."
-    blocks: list[Block] = [Headline(text, "error" if done.left else "pass")]
+    blocks: list[Block] = [Headline(text, "error")]
     for title, lost in (("Requoted:", done.requoted), ("Left as they were:", done.left)):
         if lost:
             blocks += [Heading(title), Cases(list(map(_show_lost_quote, lost)))]
@@ -109,4 +129,4 @@ def _show_lost_quote(lost: LostQuote) -> CaseEntry:
     lines = [("was", lost.was), ("now", lost.now), ("why", lost.obstacle or "")]
     lines.append(("case in", lost.file))
     shown = [(label, text) for label, text in lines if text]
-    return CaseEntry(lost.id, lost.question, shown, tone="error" if lost.obstacle else "pass")
+    return CaseEntry(lost.id, lost.question, shown, tone="fail" if lost.obstacle else "error")

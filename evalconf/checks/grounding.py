@@ -93,6 +93,7 @@ _SUFFIXES = (
 # Thai, Lao, Myanmar, Khmer, Japanese and Chinese put no spaces between words.
 _UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
 _WORD = rf"[^\W\d_{_UNSPACED}]+|\d+(?:[.,]\d+)*|[{_UNSPACED}%€$£¥]"
+_STRUCK = r"(?<!~)~~[^\s~][^~]*~~(?!~)"
 _HOP = r"\A\s*<\d+-hop>"  # Ragas puts this before each context of a multi-hop question
 
 _LONG = 15  # words, from which most of a quote is enough
@@ -389,8 +390,9 @@ class Retrieved(Rule, frozen=True):
 
 
 def split_words(text: str) -> Words:
-    """A text's words and whole numbers, without letter case, markup and punctuation."""
-    return tuple(_compiled(_WORD).findall(loose_form(plain_form(text).text)))
+    """A text's words and whole numbers, less letter case, markup, punctuation and deletions."""
+    standing = _compiled(_STRUCK).sub(" ", text)
+    return tuple(_compiled(_WORD).findall(loose_form(plain_form(standing).text)))
 
 
 def has_words(words: Words, part: Words) -> bool:
@@ -427,6 +429,11 @@ class Quote(str):
         if alone := [at for at, places in shared.items() if self._is_most(places)]:
             return alone
         return list(shared) if self._is_most(set().union(*shared.values())) else []
+
+    def overlaps(self, sentence: str) -> bool:
+        """Whether the quote is a part of this sentence, or the sentence a part of the quote."""
+        words = split_words(sentence)
+        return has_words(words, self.words) or has_words(self.words, words)
 
     def find_nearest(self, sentences: Iterable[str]) -> str:
         """The sentence that is most like the quote. Empty if none is much like it."""

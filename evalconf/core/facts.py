@@ -54,6 +54,7 @@ _ALTERNATIVES = (
     "quarter(?:s|ly)?|quartal\\w*|vierteljährlich\\w* "
     "years?|yearly|annual(?:ly)?|jahr(?:e[ns]?)?|jährlich\\w*",
     "business|working calendar",
+    "weekdays?|werktags|wochentags weekends?|wochenenden?",
     "bytes? ki?b|kilobytes? mi?b|megabytes? gi?b|gigabytes? ti?b|terabytes?",
     "mm cm km miles? mg kg lbs? ml lit(?:er|re)s?",
     "€|eur|euros? \\$|usd|dollars? £|gbp|pounds? chf|franken|francs? cents?",

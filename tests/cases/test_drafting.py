@@ -274,6 +274,7 @@ def test_a_reworded_quote_is_updated_and_then_guards_the_new_sentence(drafted):
     [
         ("On Pro, we charge 54 euros for a seat.", "a fact changed: 45 euros → 54 euros"),
         ("A seat never costs 45 euros on the Pro plan.", "a fact changed: nothing → never"),
+        ("A seat costs 45 euros on the Team plan.", "a name changed: Pro → Team"),
         ("A seat on Pro is a 45-euro item.", "it lacks the answer, 45 euros"),
         ("", "plans.md has no new sentence like it"),
     ],
@@ -288,3 +289,43 @@ def test_a_quote_whose_meaning_may_have_changed_is_left(started, sentence, obsta
     [left] = started.run("cases", "requote", "--json", code=1).json["left"]
     assert (left["now"], left["obstacle"]) == (sentence, obstacle)
     assert started.read(FILE) == before
+
+
+def test_a_quote_does_not_go_to_the_rewording_of_its_neighbour(started):
+    desk = "A desk costs 45 euros on the Pro plan."
+    started.run("cases", "draft", "faq", "--from", "docs", "--model", "drafter")
+    started.edit("docs/plans.md", "## Trial", f"{desk}\n\n## Trial")
+    started.run("lock")
+    started.edit("docs/plans.md", desk, desk.replace("A desk", "Each desk"))
+    started.edit("docs/plans.md", SEAT, "Seats are now 54 euros.")
+    done = started.run("cases", "requote", "--json", code=1).json
+    assert (done["requoted"], [one["now"] for one in done["left"]]) == ([], [""])
+
+
+def test_a_quote_is_followed_to_its_renamed_page(drafted):
+    (drafted.root / "docs/plans.md").rename(drafted.root / "docs/prices.md")
+    drafted.run("lock")
+    drafted.edit("docs/prices.md", SEAT, REWORDED)
+    assert [one["now"] for one in drafted.run("cases", "requote", "--json").json["requoted"]] == [
+        REWORDED
+    ]
+    (drafted.root / "docs/support.md").unlink()
+    assert "support.md is gone" in drafted.run("cases", "requote", code=1).text
+
+
+def test_a_requoted_case_does_not_vouch_for_the_fact_beside_it(started):
+    started.run("cases", "draft", "faq", "--from", "docs", "--model", "drafter")
+    started.edit("docs/plans.md", SEAT, f"{SEAT} The fee is 3 euros.")
+    started.edit("evals.yaml", "    language:", "    gate: {untested: approval}\n    language:")
+    started.run("lock")
+    started.run("promote", "docs", "--snapshot")
+    started.edit("docs/plans.md", f"{SEAT} The fee is 3", f"{REWORDED} The fee is 300")
+    started.run("cases", "requote")
+    started.run("lock", "--bump")
+    assert "3 euros → 300 euros" in started.run("promote", "docs", "--snapshot", code=5).text
+
+
+def test_an_outage_is_not_hidden_by_cached_replies_that_give_no_new_case(drafted, server):
+    drafted.write("docs/new.md", "The new gadget costs 7 euros in our shop.")
+    server.answer = lambda _: Reply("down", status=500)
+    assert "1 of 5 calls failed" in drafted.run("cases", "draft", "faq", code=4).text

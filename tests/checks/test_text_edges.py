@@ -416,6 +416,7 @@ def test_only_a_files_suffix_may_be_left_out_of_a_ref():
         (words(15), [words(8)], [0]),
         (words(14), [words(13)], []),
         ("Pay now. It is 5 €.", ["Pay later.", "It is 5 €."], []),
+        ("It is 5 €.", ["~~It is 5 €.~~ It is free.", "~~~\nIt is 5 €.\n~~~"], [1]),
         (words(16), [words(8)], []),
         (words(24), [words(8), words(8, 16)], [0, 1]),
         (words(24), [words(8), words(7, 17)], []),
