@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from evalconf.core.output import Response
 from evalconf.core.secrets import secret_hider, with_texts
 from evalconf.core.settings import DEFAULT_HOME
 from evalconf.core.steps import ToolCall
+from evalconf.core.text import some_of
 from evalconf.store.database import take_turn
 from evalconf.store.migrations import upgrade_response
 
@@ -28,6 +30,8 @@ DATA_PART, STEPS_PART = "data", "steps"
 NO_CASE = ""  # of the calls that an application makes as it is imported
 
 VERSION = 3
+
+_SAID = ("text", "tool_calls", "raw")  # of a response, as opposed to how long it took
 
 
 class Pruner:
@@ -137,7 +141,7 @@ class Recording:
     def __init__(self, path: Path, command: str, pruner: Pruner | None = None) -> None:
         """`command` is the one that records it anew."""
         self.path, self._pruner, self.command = path, pruner, command
-        entries = list(self._read())
+        entries = self._read_merged()
         self._failures = {(one.place.use, one.key): one for one in entries if one.is_failure}
         # One that lacks a part which a grader has come to read is no answer any more.
         self._by_place = {
@@ -273,7 +277,7 @@ class Recording:
             # After a git merge a use may have two keys, of which only a run can tell the right one.
             earlier = {
                 entry.place: entry
-                for entry in self._read()
+                for entry in self._read_merged()
                 if entry.place.use not in renewed and not is_obsolete(entry.place.use)
             }
             entries = parts | earlier | self._whole
@@ -281,6 +285,23 @@ class Recording:
                 header = {"format": "evalconf-recording", "version": VERSION}
                 write_jsonl(self.path, [header, *(entries[one] for one in sorted(entries))])
         return len(self._whole.keys() | (parts.keys() - earlier.keys()))
+
+    def _read_merged(self) -> list[Entry]:
+        """One entry for each place: the same one, in whichever order a merge left the lines."""
+        entries: dict[Place, Entry] = {}
+        disputed = set()
+        for entry in self._read():
+            if (other := entries.setdefault(entry.place, entry)) is not entry:
+                entries[entry.place] = min(entry, other, key=_rank_rival)
+                if any(getattr(entry.response, n) != getattr(other.response, n) for n in _SAID):
+                    disputed.add(entry.case)
+        if disputed:
+            notify(
+                f"{shown_path(self.path)} has two responses to one request, as after a merge, "
+                f"for {some_of(sorted(disputed))}; one is replayed, "
+                f"and `{self.command}` drops the other"
+            )
+        return [entries[place] for place in sorted(entries)]
 
     def _read(self) -> Iterator[Entry]:
         version = None
@@ -301,6 +322,11 @@ class Recording:
                     f"{shown_path(self.path)}:{number}: this is not a recorded response",
                     hint="restore the file from git, or delete it and record again",
                 ) from None
+
+
+def _rank_rival(entry: Entry) -> tuple[bool, bool, bytes]:
+    """A whole answer comes first. Among those, what it says has no part in the choice."""
+    return entry.is_failure, entry.only is not None, sha256(encode(entry)).digest()
 
 
 def _upgrade(entry: dict[str, Any], version: int) -> Entry | None:

@@ -291,7 +291,9 @@ def _warn_of_unseen_calls(project: Project, run: Run, options: CallOptions) -> I
     """What users' own code calls, evalconf can neither see nor hold back."""
     target, config = project.config.targets[run.target], project.config
     is_unkept = (target.python or target.command) and target.depends_on is None
-    if options.record and is_unkept and not (run.usage.called_models and target.capture):
+    # A call that failed names no model.
+    may_be_captured = target.capture and (run.usage.called_models or run.tally.with_errors)
+    if options.record and is_unkept and not may_be_captured:
         yield (
             f"nothing of '{run.target}' was recorded, since no model call of it was captured; "
             "to record its outputs whole, list what it reads in `depends_on` ([] for nothing)"

@@ -99,3 +99,22 @@ def test_a_new_key_or_a_recording_without_endpoints_needs_no_call(recorded, serv
     recorded.workspace.write(FILE, lines)
     monkeypatch.setenv("MODEL_URL", f"{server.url}/staging")
     assert recorded.run()["calls"]["recorded"] == 1
+
+
+def test_of_two_merged_responses_the_same_one_is_replayed_in_either_order(evals, server, workspace):
+    evals.with_model(["Hi"])
+    rivals = []
+    for said in ("ok", "no"):
+        server.answer = lambda _, said=said: said
+        evals.run("--record", "--no-cache", code=None)
+        header, line = workspace.lines(FILE)
+        rivals.append(line)
+    replayed = set()
+    for order in (rivals, rivals[::-1]):
+        workspace.write(FILE, [header, *order])
+        assert "two responses to one request" in evals.cli("run", code=None).text
+        replayed.add(evals.cases()["c0"]["output"])
+    evals.run("--record", code=None)
+    [_, kept] = workspace.lines(FILE)
+    assert replayed == {kept["response"]["text"]}
+    assert "two responses" not in evals.cli("run", code=None).text

@@ -636,3 +636,12 @@ def test_a_missing_package_is_explained(app, workspace):
     app("import no_such_package\n" + ASKS, in_worker=True)
     said = workspace.run("run", code=2).text
     assert "'no_such_package'" in said and "it and evalconf in the same environment" in said
+
+
+def test_recording_warns_of_calls_that_it_cannot_see_but_not_of_an_outage(app, workspace, server):
+    app("def answer(case): return case['q']")
+    assert "no model call of it was captured" in workspace.run("run", "--record").text
+    app(ASKS + "\n")
+    workspace.run("lock", "--bump")
+    server.answer = lambda _: Reply("down", status=500)
+    assert "was captured" not in workspace.run("run", "--record", code=4).text
