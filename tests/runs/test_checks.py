@@ -90,3 +90,38 @@ def test_the_summary_names_idle_checks_and_unmeasured_modes(evals):
     text = evals.cli("show").text
     assert "unmeasured tone (1)" in text
     assert "1/1 100.0% [20.7%, 100.0%]" in text
+
+
+SAYS = {"says": {"type": "contains", "from": "expect.says"}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "written"),
+    [
+        ({"expect": {"say": "b"}}, "expect.say"),
+        ({"expect": {"Says": "b"}}, "expect.Says"),
+        ({"expect": {"syas": "b"}}, "expect.syas"),
+        ({"expected": {"says": "b"}}, "expected.says"),
+    ],
+)
+def test_a_misspelt_expectation_is_an_error_and_no_pass(evals, fields, written):
+    cases = [{"text": "ok", "expect": {"says": "ok"}}, {"text": "ok", **fields}]
+    evals.setup(cases, checks=SAYS | {"ok": {"type": "contains", "value": "ok"}})
+    said = evals.cli("run", code=4).text
+    assert f"the case has {written}, which nothing reads; did you mean expect.says?" in said
+
+
+@pytest.mark.parametrize(
+    ("key", "other"),
+    [
+        ("why", {}),
+        ("says2", {}),
+        ("not_says", {}),
+        ("say", {"other": {"type": "contains", "from": "expect.say"}}),
+        ("say", {"other": {"python": "own.py:check"}}),
+    ],
+)
+def test_a_key_that_is_unlike_or_may_be_read_is_no_misspelling(evals, workspace, key, other):
+    workspace.write("own.py", "def check(output, case): return True")
+    cases = [{"text": "ok", "expect": {name: "ok"}} for name in ("says", key)]
+    assert evals.setup(cases, checks=SAYS | other).run()["counts"]["error"] == 0

@@ -30,6 +30,7 @@ from evalconf.project.fixtures import (
 from evalconf.project.loading import Project
 from evalconf.project.settings import CheckSettings
 from evalconf.runs.graders.checks import BuiltinCheck, Grader
+from evalconf.runs.graders.spelling import Spelling
 
 _BY_A_SECRET = "decided by a secret in the output, which is shown as [hidden: NAME]"
 
@@ -45,6 +46,7 @@ class Panel:
     def __init__(self, project: Project, names: Iterable[str], services: Services) -> None:
         self._graders = {name: _make_grader(project, name, services) for name in names}
         self.hide = secret_hider()
+        self._spelling = Spelling(project.config)
         self._checks = checks = project.config.checks
         # These ask no model, so they may see a secret.
         self._local = {
@@ -57,6 +59,8 @@ class Panel:
         for name in case.graders:
             if grader := self._graders.get(name):
                 grade = await _grade(grader, case, output, caller)
+                if grade.outcome == "na" and (typo := self._spelling.find_typo(case, name)):
+                    grade = Grade("error", typo)
                 if as_given is not output and name in self._local:
                     # Hiding a secret must not pass a check that looks for its leak.
                     true = await _grade(grader, case, as_given, caller)
