@@ -14,7 +14,7 @@ from msgspec import Struct, convert, field, to_builtins
 from msgspec.json import encode
 from msgspec.structs import replace
 
-from evalconf.calls.budget import Budget, Reservation
+from evalconf.calls.budget import Budget, BudgetSpentError, Reservation
 from evalconf.calls.chat import ChatModel
 from evalconf.calls.errors import (
     AllRejectedError,
@@ -69,6 +69,13 @@ class Services:
         offline = copy(self)
         offline.options = replace(self.options, offline=True)
         return offline
+
+    def with_own_functions(self) -> Self:
+        """The same services, but a command imports users' code anew, in another worker."""
+        own = copy(self)
+        own.functions = Functions(self.functions.root)
+        self.closers.append(own.functions.close)
+        return own
 
     def share(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Something that all attempts of a command use, made by the first that needs it."""
@@ -273,7 +280,8 @@ class Caller:
                 # Other cases were answered, so these are rejected for their own sake.
                 raise CallError(stop.rejection) from None
             recording = self._account.recording
-            if shared and recording and not recording.is_empty:
+            is_budget = isinstance(stop, BudgetSpentError)
+            if shared and recording and not (recording.is_empty or is_budget):
                 lack = (
                     "the recording lacks this request: after a change to a prompt, setting or "
                     f"case, run `{recording.command}` with a key"

@@ -97,6 +97,9 @@ def _find_obstacle(case: DraftedCase, sentence: str, *, has_page: bool) -> str |
         return f"a fact changed: {', '.join(pairs)}"
     if (lost := _list_own_names(was, now)) and (gained := _list_own_names(now, was)):
         return f"a name changed: {' '.join(lost)} → {' '.join(gained)}"
+    asked = _list_own_names(list_words(case.question), now)
+    if lacking := [name for name in asked if name in was]:
+        return f"it lacks {' '.join(lacking)}, which the question names"
     if not has_answer(sentence, case.answer):
         return f"it lacks the answer, {case.answer}"
     return None

@@ -16,7 +16,7 @@ _UNIT = (
     r"(?:second|minute|hour|day|week|month|year|dollar|euro|pound|cent|franc)s?|ms|sec|min|h"
     r"|(?:sekunde|minute|stunde|woche)n?|(?:(?:werk|arbeits|kalender)?tag|monat|jahr)(?:en?)?"
     r"|(?:business|working|calendar) days?|[kmgt]i?b|[kmc]?m|[km]?g|percent|prozent|[ap]m|uhr"
-    r"|eur|usd|gbp|chf|franken|°[cf]"
+    r"|eur|usd|gbp|chf|franken|°[cf]|[kmgt]?(?:bit|byte|bps)s?"
 )
 _SCALE = r"thousand|tausend|million(?:en)?|billion|milliarden?|mio|mrd"
 _IDEOGRAPHS = r"\u3040-\u30ff\u3400-\u9fff"
@@ -40,6 +40,7 @@ _FACT = (
     r"|no[nt]?|never|none|nor|neither|nothing|nobody|nowhere|cannot|without|except|unless"
     r"|\w+n['’]t|nicht|nichts|nie|niemals|niemand(?:e[mn])?|nirgend\w+|nein|weder|ohne|au(?:ß|ss)er"
     r"|kein\w*|(?:mon|tues|wednes|thurs|fri|satur|sun)days?|(?:mon|diens|donners|frei|sams|sonn)tags?"
+    r"|mindestens|höchstens|frühestens|spätestens|maximal|least"
     r"|mittwochs?|zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|\w+teen|dozen"
     r"|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|hundred|twice|half|unlimited|unbegrenzt|hälfte"
     rf"|(?:{_GERMAN_ONES}|\w*zehn|elf|zwölf|\w*(?:zwan|vier|fünf|sech|sieb|acht|neun)zig"
@@ -48,11 +49,11 @@ _FACT = (
 
 # Everyday words, which are a fact only where one takes the place of another in its line.
 _ALTERNATIVES = (
-    "seconds?|sekunden? minutes?|minuten hours?|hourly|stunden?|stündlich\\w* "
+    "seconds?|sekunden? minutes?|minuten hours?|hrs?|hourly|stunden?|stündlich\\w* "
     "days?|daily|tag(?:e[ns]?)?|täglich\\w* (?:werk|arbeits)tag(?:en?|s)? "
-    "weeks?|weekly|wochen?|wöchentlich\\w* months?|monthly|monat(?:en?|s|lich\\w*)?|mtl "
+    "weeks?|wk|weekly|wochen?|wöchentlich\\w* months?|mo|monthly|monat(?:en?|s|lich\\w*)?|mtl "
     "quarter(?:s|ly)?|quartal\\w*|vierteljährlich\\w* "
-    "years?|yearly|annual(?:ly)?|jahr(?:e[ns]?)?|jährlich\\w*",
+    "years?|yrs?|yearly|annual(?:ly)?|jahr(?:e[ns]?)?|jährlich\\w*",
     "business|working calendar",
     "weekdays?|werktags|wochentags weekends?|wochenenden?",
     "bytes? ki?b|kilobytes? mi?b|megabytes? gi?b|gigabytes? ti?b|terabytes?",

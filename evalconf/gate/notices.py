@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -32,11 +33,14 @@ def mark_tested(
     finder = _ChangeFinder(changes.passages, sources)
     noticed: defaultdict[int, set[FactChange]] = defaultdict(set)
     for notice in notices:
-        given = {at for passage in notice.passages for at in finder.find(passage)}
-        for at in given:
+        given: defaultdict[int, list[str]] = defaultdict(list)  # the texts that hold each change
+        for passage in notice.passages:
+            for at in finder.find(passage):
+                given[at].append(passage.text)
+        for at, texts in given.items():
             change = changes.passages[at]
             is_sole = len(given) == 1 and _is_one_edit(change)
-            noticed[at].update(f for f in change.facts if is_sole or _names(notice.words, f))
+            noticed[at].update(f for f in change.facts if is_sole or _names(notice, f, texts))
     marked = []
     for at, change in enumerate(changes.passages):
         tested = [fact for fact in change.facts if fact in noticed.get(at, ())]
@@ -87,14 +91,29 @@ def _is_one_edit(change: DocChange) -> bool:
     return max(len(change.facts), len(was - now), len(now - was)) <= 1
 
 
-def _names(text: str, fact: FactChange) -> bool:
-    """Whether a text has a fact's old or new value. Digits are enough, as it may be a pattern."""
-    numbers, words = set(re.findall(r"\d+", text)), _spaced_words(text).casefold()
-    for value in filter(None, (fact.was, fact.now)):
-        digits = re.findall(r"\d+", value)
-        if numbers.issuperset(digits) if digits else _spaced_words(value).casefold() in words:
+def _names(notice: Notice, fact: FactChange, texts: Sequence[str]) -> bool:
+    """Whether a case has a fact's old or new value, which stands only once in these passages.
+
+    Its digits are enough, since the case may have a pattern.
+    """
+    for split, value in product((_list_folded_words, _list_digits), (fact.was, fact.now)):
+        parts, named = split(value), split(notice.words)
+        has_once = parts and all(_count_runs(parts, split(text)) <= 1 for text in texts)
+        if has_once and _count_runs(parts, named):
             return True
     return False
+
+
+def _list_folded_words(text: str) -> list[str]:
+    return [word.casefold() for word in list_words(flatten(text))]
+
+
+def _list_digits(text: str) -> list[str]:
+    return re.findall(r"\d+", text)
+
+
+def _count_runs(run: list[str], items: list[str]) -> int:
+    return sum(items[at : at + len(run)] == run for at in range(len(items)))
 
 
 def _spaced_words(line: str) -> str:

@@ -315,9 +315,15 @@ def run_trial(
     plans = [_plan_run(collection, suite, snapshot, batch) for snapshot in snapshots]
     docs = [plan.fixtures[collection.name] for plan in plans]
     plans = [plan._replace(other_docs=docs[:at] + docs[at + 1 :]) for at, plan in enumerate(plans)]
+    retrieve = project.config.targets[suite.target].retrieve
+    hands_out_chunks = suite.takes_chunks or bool(retrieve and retrieve.python)
 
     async def work(services: Services) -> Trial:
-        sides = [await OpenRun.start(project, one, services, scratch_of=_KEPT_FOR) for one in plans]
+        sides: list[OpenRun] = []
+        for plan in plans:
+            # Code that indexes its chunks once would answer both sides from one snapshot.
+            own = services.with_own_functions() if sides and hands_out_chunks else services
+            sides.append(await OpenRun.start(project, plan, own, scratch_of=_KEPT_FOR))
         return await _Sides(collection, suite, sides, services, ask_all=ask_all).run(progress)
 
     return with_services(project, CallOptions(), work)
@@ -393,10 +399,12 @@ class _Sides:
         self._collection, self._plan, self._services = collection.name, sides[0].plan, services
         project = collection.project
         self._sides = sides
-        setups = [make_target_setup(project, side.plan, services) for side in self._sides]
+        setups = [make_target_setup(project, side.plan, side.account.services) for side in sides]
         self._searches = [WithPassages(setup, _SilentTarget()) for setup in setups]
         self._caller_if_same: Callable[..., Caller] = Caller if ask_all else _CacheOnlyCaller
         self._sees_only_passages = not (suite.takes_chunks or suite.takes_snapshot)
+        texts = [{one.text for one in side.plan.fixtures[collection.name].chunks} for side in sides]
+        self._foreign = [set().union(*texts) - own if own else set() for own in texts]
         self._same = self._unasked = 0
         self._policy = collection.settings.gate
         self._to_confirm: list[list[Result]] = []
@@ -431,6 +439,7 @@ class _Sides:
         sides = self._sides
         if not await self._has_same_passages(case):
             results = [await side.evaluate(case) for side in sides]
+            self._require_own_passages(results)
             if self._plan.run.scope.confirm and _newly_failing(results[0], results[-1]):
                 self._to_confirm.append(results)
                 return
@@ -444,6 +453,18 @@ class _Sides:
                 self._unasked += 1
                 return
         self._keep(results)
+
+    def _require_own_passages(self, results: Sequence[Result]) -> None:
+        """A target that answers both sides from one snapshot would always pass."""
+        for side, result, foreign in zip(self._sides, results, self._foreign, strict=True):
+            passages = (result.output and result.output.passages) or ()
+            if ref := next((one.ref for one in passages if one.text in foreign), None):
+                raise InputError(
+                    f"'{side.run.target}' was given snapshot {side.run.scope.snapshot} for the "
+                    f"case {result.case.id}, but retrieved {ref} from the other snapshot",
+                    hint="have it search the `chunks` or `{{ snapshot }}` of each call, "
+                    "and keep no index from one to the next unless they are the same",
+                )
 
     def _keep(self, results: Sequence[Result]) -> None:
         for side, result in zip(self._sides, results, strict=True):

@@ -275,6 +275,8 @@ def test_a_reworded_quote_is_updated_and_then_guards_the_new_sentence(drafted):
         ("On Pro, we charge 54 euros for a seat.", "a fact changed: 45 euros → 54 euros"),
         ("A seat never costs 45 euros on the Pro plan.", "a fact changed: nothing → never"),
         ("A seat costs 45 euros on the Team plan.", "a name changed: Pro → Team"),
+        ("A seat costs 45 euros on the plan.", "it lacks Pro, which the question names"),
+        ("A seat costs at least 45 euros on the Pro plan.", "a fact changed: nothing → least"),
         ("A seat on Pro is a 45-euro item.", "it lacks the answer, 45 euros"),
         ("", "plans.md has no new sentence like it"),
     ],

@@ -240,6 +240,17 @@ def test_a_case_tests_only_the_fact_that_it_names_of_two_in_its_passage(priced, 
     ]
 
 
+def test_a_value_that_stands_twice_in_its_passage_is_tested_nowhere(priced, docs, workspace):
+    priced.write()
+    old = "apple is sold for 10 euros a piece."
+    workspace.edit("docs/guide.md", old, f"{old} Its box is 10 euros.")
+    docs.promote()
+    workspace.edit(
+        "docs/guide.md", "10 euros a piece. Its box is 10", "9 euros a piece. Its box is 2"
+    )
+    assert [one["tested"] for one in docs.promote(code=1)["qualityGate"]["changes"]] == [False]
+
+
 def test_a_case_does_not_test_another_passage_that_it_was_given(priced, docs, workspace):
     priced.set_target({"python": "app.py:quote", "retrieve": RETRIEVE | {"top_k": 2}})
     workspace.write("docs/pie.md", "A big pie with some apple in it is ours for just 10 euros now.")
@@ -354,3 +365,16 @@ def test_the_hint_of_a_check_that_switches_nothing_promises_no_release(priced, d
     priced.write(wrong=["apple"])
     text = docs.run("promote", "--snapshot", "--dry-run", code=1).text
     assert "To let them through this check anyway" in text and "To release" not in text
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "fact"),
+    [
+        ("100 Mbit/s", "100 kbit/s", ("100 Mbit", "100 kbit")),
+        ("10 euros/mo", "10 euros/yr", ("mo", "yr")),
+        ("7 Tage", "mindestens 7 Tage", ("", "mindestens")),
+        ("on weekdays", "on weekends", ("weekdays", "weekends")),
+    ],
+)
+def test_short_units_and_bounds_are_facts(docs, was, now, fact):
+    assert facts_in(changes_between(docs, f"{SENTENCE} {was}.", f"{SENTENCE} {now}.")) == [fact]

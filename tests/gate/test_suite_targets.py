@@ -4,7 +4,7 @@ import pytest
 
 from support.evals import MODEL
 from support.knowledge import TOPICS
-from support.suites import RETRIEVE, Priced
+from support.suites import APP, RETRIEVE, Priced
 
 
 @pytest.mark.parametrize("is_warm", [True, False])
@@ -135,3 +135,47 @@ def test_a_suite_of_the_search_alone_needs_no_answer(priced):
     priced.docs.sections["suites"]["faq"]["checks"] = ["found"]
     priced.set_target({"field": "question", "retrieve": RETRIEVE})
     assert priced.promote()["qualityGate"]["suiteCheck"] == "pass"
+
+
+KEEPS_INDEX = """
+
+    INDEX = []
+
+
+    def once(case, chunks):
+        INDEX[:] = INDEX or chunks
+        return reread(case, INDEX)
+
+
+    def find_once(query, chunks, top_k):
+        INDEX[:] = INDEX or chunks
+        return find(query, INDEX, top_k)
+
+
+    def outdated(case, chunks):
+        return search(case, [one | {"text": one["text"].replace("99", "10")} for one in chunks])
+"""
+
+
+@pytest.mark.parametrize(
+    "target",
+    [
+        {"python": "app.py:once"},
+        {"python": "app.py:quote", "retrieve": RETRIEVE | {"python": "app.py:find_once"}},
+    ],
+)
+def test_an_index_that_is_built_once_is_built_for_each_snapshot(priced, workspace, target):
+    workspace.write("app.py", APP + KEEPS_INDEX)
+    priced.set_target(target)
+    priced.promote()
+    broken = priced.promote(wrong=["apple"], code=1)["qualityGate"]["brokenCases"]
+    assert [case["id"] for case in broken] == ["apple"]
+
+
+def test_a_target_that_answers_from_the_other_snapshot_is_refused(priced, docs, workspace):
+    workspace.write("app.py", APP + KEEPS_INDEX)
+    priced.set_target({"python": "app.py:outdated"})
+    priced.promote()
+    priced.write(wrong=["apple"])
+    said = docs.run("promote", "--snapshot", code=2).text
+    assert "retrieved guide#apple from the other snapshot" in said
