@@ -358,7 +358,8 @@ def _print_estimate(estimate: Estimate, runs_a_day: float | None) -> None:
         )
     method = (
         "Nothing was called. Input is estimated from its length and output at max_tokens, "
-        "and a judge is counted for every output that is not known yet."
+        "and a judge is counted for every output that is not known yet. An application is taken "
+        "to make its last run's calls, so another model or prompt file can cost more."
     )
     console.print_blocks([*blocks, NextStep(f"{method}\nLeave out --dry-run to run it.")])
 

@@ -45,11 +45,13 @@ from evalconf.core.steps import ModelCall, Step
 from evalconf.core.text import excerpt, make_json_safe, storable
 
 _LEAST_SETTLED_FIRST: tuple[Origin, ...] = ("live", "cached", "recorded")
-_IMPATIENT_SECONDS = 5  # to give a call up sooner is a choice, and later it is a time limit
+# To give a call up sooner is a choice, and later it is a time limit.
+_IMPATIENT_SECONDS = 5
+_GUARD_SECONDS = 0.3  # the same, where the application then answers with no model's help
 _REPLAYED_WAIT_SECONDS = 30  # for a call to be given up again, beyond what that took at first
 _STRAY = (
-    "a model call came from a thread that belongs to no case; start the thread with "
-    "`contextvars.copy_context().run`, or use a ThreadPoolExecutor"
+    "a model call came from a thread that belongs to no case, or a task that outlived its own; "
+    "start the thread with `contextvars.copy_context().run`, or await the task"
 )
 
 
@@ -118,13 +120,13 @@ class Capture:
             try:
                 response = await application
             except UndecidedError as error:
-                self._raise_for_failed_calls(has_raised=True)
+                self._raise_for_failed_calls(None)
                 error.steps = error.steps or self._steps_so_far()
                 raise
             self._has_ended.set()
             if self._under_way:
                 await asyncio.wait(self._under_way, timeout=limits.PYTHON_TARGET_SECONDS)
-            self._raise_for_failed_calls(has_raised=False)
+            self._raise_for_failed_calls(response)
             self.record_failures()
             return self._complete(response) if self.has_calls else response
         finally:
@@ -133,7 +135,7 @@ class Capture:
 
     def raise_for_refusal(self) -> None:
         """Raise what kept any of the requests from going out."""
-        self._raise_for_failed_calls(has_raised=True)
+        self._raise_for_failed_calls(None)
 
     def record_failures(self) -> None:
         """The application has coped with them. A replay takes the same way only if they recur."""
@@ -201,14 +203,19 @@ class Capture:
         difference = describe_difference(_as_recorded(call.parts), recorded) if recorded else None
         return NotStoredError(f"{difference}; {error}") if difference else error
 
-    def _raise_for_failed_calls(self, *, has_raised: bool) -> None:
-        """An answer that was made without the model says nothing of the application's quality."""
+    def _raise_for_failed_calls(self, answer: Response | None) -> None:
+        """An answer that was made without the model says nothing of the application's quality.
+
+        There is no `answer` where the application raised, which then is the error to show.
+        """
         calls = [*self._calls, *self._strays]
         failed = [(at, call, call.error) for at, call in enumerate(calls) if call.error]
         for at, call, error in sorted(failed, key=lambda one: isinstance(one[2], UndecidedError)):
             if not isinstance(error, UndecidedError):
                 raise error
-            if not (call.failure and (has_raised or _is_made_good(calls, at))):
+            is_passed_on = bool(answer and self._find_passed_on(answer.text.strip()))
+            is_good = answer is None or _is_made_good(calls, at, is_passed_on=is_passed_on)
+            if not (call.failure and is_good):
                 cause = excerpt(storable(safe_message(str(error))), 500)
                 failure = CallError(f"its call of {call.model or 'a model'} failed: {cause}")
                 failure.steps = self._steps_so_far()
@@ -294,13 +301,18 @@ class Capture:
         return None
 
 
-def _is_made_good(calls: list[CapturedCall], at: int) -> bool:
-    """Whether the answer still tells of the application, although this of its calls failed."""
+def _is_made_good(calls: list[CapturedCall], at: int, *, is_passed_on: bool) -> bool:
+    """Whether the answer still tells of the application, although this of its calls failed.
+
+    It `is_passed_on` if it is a model's reply.
+    """
     call = calls[at]
-    if isinstance(call.error, RejectedError):  # the request is the application's own
-        return True
+    has_coped = is_passed_on or any(one.response for one in calls[at + 1 :])
+    if isinstance(call.error, RejectedError):  # it may have shortened its request, or done without
+        return has_coped
     if isinstance(call.error, GivenUpError):
-        if call.sent_at is None or call.ended_at - call.sent_at < _IMPATIENT_SECONDS:
+        patience = _IMPATIENT_SECONDS if has_coped else _GUARD_SECONDS
+        if call.sent_at is None or call.ended_at - call.sent_at < patience:
             return True
         # As when a guardrail that runs beside it trips.
         if any(one.response and call.sent_at < one.ended_at < call.ended_at for one in calls):

@@ -173,6 +173,12 @@ def add_costs(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else first + second
 
 
+def find_swapped_models(before: Collection[str], now: Collection[str]) -> tuple[str, str] | None:
+    """The models that only one of two sides called, if each has some. They are named in a row."""
+    gone, came = sorted({*before} - {*now}), sorted({*now} - {*before})
+    return (", ".join(gone), ", ".join(came)) if gone and came else None
+
+
 class Spending(Struct):
     """The calls, tokens and cost of a run so far."""
 

@@ -12,10 +12,10 @@ from msgspec import convert, to_builtins
 from msgspec.structs import asdict, replace
 
 from evalconf.core import git
-from evalconf.core.errors import Exit, InputError, StateError
+from evalconf.core.errors import Exit, InputError, StateError, notify
 from evalconf.core.files import check_version, read_lines, shown_path, write_atomically
 from evalconf.core.json_files import json_line, parse_json
-from evalconf.core.output import Spending
+from evalconf.core.output import Spending, find_swapped_models
 from evalconf.core.result import Standing
 from evalconf.core.run import ProjectFiles, Run
 from evalconf.core.tally import Tally
@@ -242,6 +242,9 @@ def _require_alike(store: Store, shards: list[Run]) -> None:
                 hint="run every shard from one commit, with the same options",
                 code="SHARDS_DIFFER",
             )
+        # Not refused, since an application may choose its model by the case.
+        if swap := find_swapped_models(shards[0].usage.called_models, shard.usage.called_models):
+            notify(f"the shard {shards[0].id} called {swap[0]}, but {shard.id} called {swap[1]}")
 
 
 def _require_each_once(shards: list[Run]) -> None:

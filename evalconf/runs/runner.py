@@ -1,6 +1,7 @@
 """Carrying out planned runs: case after case, with confirmed failures, early stops and warnings."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,6 +13,7 @@ from evalconf.calls.caller import Caller, Services, for_each
 from evalconf.calls.errors import StopError
 from evalconf.core.case import Case
 from evalconf.core.errors import Exit
+from evalconf.core.output import find_swapped_models
 from evalconf.core.result import Result, Standing
 from evalconf.core.run import CallOptions, Run, StoppedEarly
 from evalconf.core.text import some_of
@@ -135,6 +137,7 @@ async def execute_plans(
             _register(project, services.store, open_runs)
             batch.warnings += _count_holdout_uses(project, batch.runs)
         for open_run in open_runs:
+            called = Counter(open_run.run.usage.called_models if resuming else ())
             try:
                 with open_run.filling():
                     await _run_cases(open_run, on_progress, early_stops.get(open_run.run.id))
@@ -144,6 +147,7 @@ async def execute_plans(
             finally:
                 batch.recorded |= open_run.recorded
             batch.warnings += list_warnings(project, services, open_run.plan)
+            batch.warnings += _warn_of_mixed_models(open_run.run, called)
     if resuming:
         batch.runs = _with_finished_runs(project, services.store, batch.runs)
     return batch
@@ -343,12 +347,21 @@ def _warn_of_swapped_models(store: Store, run: Run) -> Iterator[str]:
     if not (now := run.usage.called_models.keys()) or run.scope.overrides:
         return
     for previous in list_runs(store, suite=run.suite, target=run.target, before=run, limit=1):
-        before = previous.usage.called_models.keys()
-        if before - now and now - before and previous.pins.code == run.pins.code:
+        swap = find_swapped_models(previous.usage.called_models, now)
+        if swap and previous.pins.code == run.pins.code:
             yield (
-                f"'{run.target}' called {', '.join(sorted(now - before))}; in run {previous.id}, "
-                f"with the same code, it called {', '.join(sorted(before - now))}"
+                f"'{run.target}' called {swap[1]}; in run {previous.id}, "
+                f"with the same code, it called {swap[0]}"
             )
+
+
+def _warn_of_mixed_models(run: Run, earlier: Counter[str]) -> Iterator[str]:
+    """`earlier` counts the calls from before it was resumed. A router also differs by case."""
+    if swap := find_swapped_models(earlier, Counter(run.usage.called_models) - earlier):
+        yield (
+            f"'{run.target}' called {swap[0]} before the run was resumed, and {swap[1]} since; "
+            "if its model was swapped, run it anew"
+        )
 
 
 def _warn_of_changed_models(project: Project, store: Store, run: Run) -> Iterator[str]:

@@ -645,3 +645,34 @@ def test_recording_warns_of_calls_that_it_cannot_see_but_not_of_an_outage(app, w
     workspace.run("lock", "--bump")
     server.answer = lambda _: Reply("down", status=500)
     assert "was captured" not in workspace.run("run", "--record", code=4).text
+
+
+def test_an_apology_for_a_rejected_call_is_an_error_unless_the_answer_is_a_reply(
+    app, workspace, server
+):
+    server.answer = lambda call: Reply("too long", 400) if "long" in call.prompt else call.prompt
+    tries = "def answer(c):\n    said = ask(c['q'])\n    try: ask('long')\n    except: return "
+    for goes_on, code in (("'A- Sorry.'", 4), ("said", 0), ("ask('A- more')[:2]", 0)):
+        app(tries + goes_on)
+        run(workspace, code=code)
+        assert ("HTTP 400" in cases(workspace)[0].get("error", "")) == bool(code)
+
+
+def test_an_apology_after_a_short_deadline_is_an_error(app, workspace, server):
+    server.answer = lambda call: Reply("late", delay=20)
+    app(GUARDED.replace("GUARD", "'Sorry about A-0.'").replace("0.3", "0.6"), cases=1)
+    assert run(workspace, code=4)["counts"]["error"] == 1
+
+
+def test_a_run_that_mixes_two_models_says_so(app, workspace, server, monkeypatch):
+    app(ASKS)
+    first = run(workspace, "--shard", "1/2")["id"]
+    server.answer = lambda call: Reply("down", 503) if call.prompt == "A-1" else call.prompt
+    run(workspace, "--no-cache", code=4)
+    server.answer = lambda call: call.prompt
+    monkeypatch.setenv("MODEL", "gpt-4o")
+    resumed = workspace.run("run", "--resume").text
+    assert "called gpt-4.1-mini before the run was resumed, and gpt-4o since" in resumed
+    second = run(workspace, "--shard", "2/2")["id"]
+    merged = workspace.run("runs", "merge", first, second).text
+    assert f"{first} called gpt-4.1-mini, but {second} called gpt-4o" in merged
