@@ -21,7 +21,7 @@ from evalconf.core import limits
 from evalconf.core.errors import InputError
 from evalconf.core.files import read_text, refuse_conflicts, shown_path
 from evalconf.core.json_files import storable_integer
-from evalconf.core.text import join_surrogates
+from evalconf.core.text import excerpt, join_surrogates
 
 Keys = tuple[str | int, ...]
 # Whether the value at these keys is a name, which stays as it is written: `id: 1.10`.
@@ -34,6 +34,7 @@ _DECIMAL = re.compile(
 # Text that was copied from a web page has these for spaces, and YAML takes them for letters.
 _NO_BREAK_SPACE = re.compile(r"^[ -]*(?:[\w.-]+:)?\xa0", re.MULTILINE)
 _NO_BREAK_CAUSE = "a no-break space stands where YAML needs a plain one; type it again"
+_COLON = re.compile(r"\s*:")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _SHORT_CHARACTERS = 50_000
 
@@ -163,6 +164,11 @@ class _Builder:
             if _NO_BREAK_SPACE.match(self.file.text, line_start):
                 raise self._error(node, _NO_BREAK_CAUSE)
 
+    def _lacks_colon(self, key: Node, value: Node) -> bool:
+        """In `{says: 45,90 euros}`, YAML takes `90 euros` for a key."""
+        is_empty = isinstance(value, ScalarNode) and not (value.value or value.style)
+        return is_empty and not _COLON.match(self.file.text, key.end_mark.index)
+
     def _build_mapping(self, node: MappingNode, keys: Keys) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: list[Node] = []
@@ -171,6 +177,9 @@ class _Builder:
                 raise self._error(key, "a key must be text; quote a value that starts with '{{'")
             self._refuse_no_break_space(key)
             name = join_surrogates(key.value)
+            if node.flow_style and self._lacks_colon(key, value):
+                advice = "put a space after a key's colon, and quote a text that has a comma"
+                raise self._error(key, f"'{excerpt(name)}' is a key with no value; {advice}")
             if name == "<<" and not key.style:
                 merged += value.value if isinstance(value, SequenceNode) else [value]
             elif name in own:

@@ -101,12 +101,16 @@ SAYS = {"says": {"type": "contains", "from": "expect.says"}}
         ({"expect": {"say": "b"}}, "expect.say"),
         ({"expect": {"Says": "b"}}, "expect.Says"),
         ({"expect": {"syas": "b"}}, "expect.syas"),
+        ({"expect": {"sais": "b"}}, "expect.sais"),
+        ({"expect": [{"says": "b"}]}, "says in a list under expect"),
+        ({"expect.says": "b"}, "a field with a dot in its name, 'expect.says'"),
         ({"expected": {"says": "b"}}, "expected.says"),
     ],
 )
-def test_a_misspelt_expectation_is_an_error_and_no_pass(evals, fields, written):
+def test_a_misspelt_expectation_is_an_error_and_no_pass(evals, workspace, fields, written):
+    workspace.write("own.py", "def check(output, case): return True")
     cases = [{"text": "ok", "expect": {"says": "ok"}}, {"text": "ok", **fields}]
-    evals.setup(cases, checks=SAYS | {"ok": {"type": "contains", "value": "ok"}})
+    evals.setup(cases, checks=SAYS | {"own": {"python": "own.py:check"}})
     said = evals.cli("run", code=4).text
     assert f"the case has {written}, which nothing reads; did you mean expect.says?" in said
 
@@ -122,6 +126,20 @@ def test_a_misspelt_expectation_is_an_error_and_no_pass(evals, fields, written):
     ],
 )
 def test_a_key_that_is_unlike_or_may_be_read_is_no_misspelling(evals, workspace, key, other):
-    workspace.write("own.py", "def check(output, case): return True")
+    workspace.write("own.py", "def check(output, case): return case['expect'].get('say') != 0")
     cases = [{"text": "ok", "expect": {name: "ok"}} for name in ("says", key)]
     assert evals.setup(cases, checks=SAYS | other).run()["counts"]["error"] == 0
+
+
+@pytest.mark.parametrize(
+    ("written", "key"),
+    [
+        ("text: ok, expect: {says: 45,90 euros}", "90 euros"),
+        ("text: ok, expect: {says:ok}", "says:ok"),
+        ("text: ok, then, expect: {says: ok}", "then"),
+    ],
+)
+def test_a_yaml_key_that_a_comma_or_a_missing_space_made_is_refused(evals, workspace, written, key):
+    workspace.write("c.yaml", f"- {{text: ok, empty: , expect: {{says: ok}}}}\n- {{{written}}}")
+    evals.setup(checks=SAYS, suite={"cases": "c.yaml"}, lock=False)
+    assert f"c.yaml:2: '{key}' is a key with no value" in evals.cli("lock", code=2).text

@@ -107,9 +107,9 @@ def test_what_the_baseline_has_no_draws_for_blocks_at_once(evals, say, change):
 
 def test_editing_the_cases_does_not_hide_that_a_check_stopped_applying(evals):
     checks = HAS_OK | {"says": {"type": "contains", "from": "expect.says"}}
-    right, mistyped = ({"text": "ok", "expect": {key: "ok"}} for key in ("says", "sais"))
+    right, renamed = ({"text": "ok", "expect": {key: "ok"}} for key in ("says", "tells"))
     take_baseline(evals.setup([right] * 9, checks=checks))
-    [loss] = evals.setup([right] + [mistyped] * 8).run(code=1)["losses"]
+    [loss] = evals.setup([right] + [renamed] * 8).run(code=1)["losses"]
     assert loss == "says has nothing to check in 8 cases that it checked in the baseline"
 
 

@@ -46,7 +46,7 @@ class Panel:
     def __init__(self, project: Project, names: Iterable[str], services: Services) -> None:
         self._graders = {name: _make_grader(project, name, services) for name in names}
         self.hide = secret_hider()
-        self._spelling = Spelling(project.config)
+        self._spelling = Spelling(project)
         self._checks = checks = project.config.checks
         # These ask no model, so they may see a secret.
         self._local = {
