@@ -5,6 +5,7 @@ the provider's own bytes, streams and errors, and evalconf decides only whether 
 """
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Awaitable, Mapping
@@ -47,7 +48,9 @@ from evalconf.core.text import excerpt, make_json_safe, storable
 _LEAST_SETTLED_FIRST: tuple[Origin, ...] = ("live", "cached", "recorded")
 # To give a call up sooner is a choice, and later it is a time limit.
 _IMPATIENT_SECONDS = 5
-_GUARD_SECONDS = 0.3  # the same, where the application then answers with no model's help
+# The same where the answer then owes nothing to a model. Deadlines come in whole seconds.
+_GUARD_SECONDS = 0.9
+_BORROWED_WORDS = 4  # in a row, which show that an answer was made from a reply
 _REPLAYED_WAIT_SECONDS = 30  # for a call to be given up again, beyond what that took at first
 _STRAY = (
     "a model call came from a thread that belongs to no case, or a task that outlived its own; "
@@ -213,9 +216,7 @@ class Capture:
         for at, call, error in sorted(failed, key=lambda one: isinstance(one[2], UndecidedError)):
             if not isinstance(error, UndecidedError):
                 raise error
-            is_passed_on = bool(answer and self._find_passed_on(answer.text.strip()))
-            is_good = answer is None or _is_made_good(calls, at, is_passed_on=is_passed_on)
-            if not (call.failure and is_good):
+            if not (call.failure and (answer is None or _is_made_good(calls, at, answer))):
                 cause = excerpt(storable(safe_message(str(error))), 500)
                 failure = CallError(f"its call of {call.model or 'a model'} failed: {cause}")
                 failure.steps = self._steps_so_far()
@@ -301,13 +302,15 @@ class Capture:
         return None
 
 
-def _is_made_good(calls: list[CapturedCall], at: int, *, is_passed_on: bool) -> bool:
-    """Whether the answer still tells of the application, although this of its calls failed.
-
-    It `is_passed_on` if it is a model's reply.
-    """
+def _is_made_good(calls: list[CapturedCall], at: int, answer: Response) -> bool:
+    """Whether the answer still tells of the application, although this of its calls failed."""
     call = calls[at]
-    has_coped = is_passed_on or any(one.response for one in calls[at + 1 :])
+    has_coped = (
+        call.sent_at is None  # a failure is recorded only where it was coped with
+        or bool(answer.unfinished)
+        or any(one.response for one in calls[at + 1 :])
+        or any(_draws_on(answer.text, one.response.text) for one in calls if one.response)
+    )
     if isinstance(call.error, RejectedError):  # it may have shortened its request, or done without
         return has_coped
     if isinstance(call.error, GivenUpError):
@@ -320,6 +323,14 @@ def _is_made_good(calls: list[CapturedCall], at: int, *, is_passed_on: bool) -> 
     # A retry, or a fallback to another model.
     asked = what_is_asked(call.parts)
     return any(one.response and what_is_asked(one.parts) == asked for one in calls[at + 1 :])
+
+
+def _draws_on(answer: str, reply: str) -> bool:
+    """Whether an answer has words of a reply, which may be JSON."""
+    own, given = (re.findall(r"\w+", text) for text in (answer, reply))
+    size, spaced = min(_BORROWED_WORDS, len(own), len(given)), f" {' '.join(given)} "
+    runs = (" ".join(own[at : at + size]) for at in range(len(own) - size + 1))
+    return bool(size) and any(f" {run} " in spaced for run in runs)
 
 
 def _describe_failure(call: CapturedCall, seconds: float) -> Response:

@@ -143,13 +143,7 @@ class Recording:
         self.path, self._pruner, self.command = path, pruner, command
         entries = self._read_merged()
         self._failures = {(one.place.use, one.key): one for one in entries if one.is_failure}
-        # One that lacks a part which a grader has come to read is no answer any more.
-        self._by_place = {
-            entry.place: entry
-            for entry in entries
-            if not entry.is_failure
-            if entry.only is None or not pruner or pruner.is_served_by(entry.only)
-        }
+        self._by_place = {entry.place: entry for entry in entries if self._is_answer(entry)}
         self._by_key = {entry.key: entry for entry in self._by_place.values()}
         self._unfinished: dict[tuple[str, int], list[Entry]] = {}  # by case and repeat
         self._whole: dict[Place, Entry] = {}
@@ -292,7 +286,7 @@ class Recording:
         disputed = set()
         for entry in self._read():
             if (other := entries.setdefault(entry.place, entry)) is not entry:
-                entries[entry.place] = min(entry, other, key=_rank_rival)
+                entries[entry.place] = min(entry, other, key=self._rank_rival)
                 if any(getattr(entry.response, n) != getattr(other.response, n) for n in _SAID):
                     disputed.add(entry.case)
         if disputed:
@@ -302,6 +296,15 @@ class Recording:
                 f"and `{self.command}` drops the other"
             )
         return [entries[place] for place in sorted(entries)]
+
+    def _is_answer(self, entry: Entry) -> bool:
+        """One that lacks a part which a grader has come to read is no answer any more."""
+        is_whole = entry.only is None or not self._pruner or self._pruner.is_served_by(entry.only)
+        return is_whole and not entry.is_failure
+
+    def _rank_rival(self, entry: Entry) -> tuple[bool, bytes]:
+        """An answer comes first. Among those, what it says has no part in the choice."""
+        return not self._is_answer(entry), sha256(encode(entry)).digest()
 
     def _read(self) -> Iterator[Entry]:
         version = None
@@ -322,11 +325,6 @@ class Recording:
                     f"{shown_path(self.path)}:{number}: this is not a recorded response",
                     hint="restore the file from git, or delete it and record again",
                 ) from None
-
-
-def _rank_rival(entry: Entry) -> tuple[bool, bool, bytes]:
-    """A whole answer comes first. Among those, what it says has no part in the choice."""
-    return entry.is_failure, entry.only is not None, sha256(encode(entry)).digest()
 
 
 def _upgrade(entry: dict[str, Any], version: int) -> Entry | None:

@@ -82,10 +82,11 @@ def _list_sentences(chunks: Iterable[Chunk]) -> list[str]:
 
 def _find_successor(quote: Quote, before: list[str], after: list[str]) -> str:
     """The new sentence that is most like the quote, unless it is more like another that is gone."""
-    new = (one for one in after if one not in before)
-    gone = [one for one in before if one not in after and not quote.overlaps(one)]
+    old, new = set(before), set(after)
+    nearest = quote.find_nearest(one for one in after if one not in old)
+    gone = (one for one in before if one not in new and not quote.overlaps(one))
     # The first of equals is the nearest, so a tie goes against the quote.
-    return quote.find_nearest(o for o in new if Quote(o).find_nearest([*gone, quote]) is quote)
+    return nearest if Quote(nearest).find_nearest([*gone, quote]) is quote else ""
 
 
 def _find_obstacle(case: DraftedCase, sentence: str, *, has_page: bool) -> str | None:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -96,24 +97,23 @@ def _names(notice: Notice, fact: FactChange, texts: Sequence[str]) -> bool:
 
     Its digits are enough, since the case may have a pattern.
     """
-    for split, value in product((_list_folded_words, _list_digits), (fact.was, fact.now)):
-        parts, named = split(value), split(notice.words)
-        has_once = parts and all(_count_runs(parts, split(text)) <= 1 for text in texts)
-        if has_once and _count_runs(parts, named):
+    for form, value in product((_join_words, _join_digits), (fact.was, fact.now)):
+        sought = form(value)
+        is_named = sought and sought in form(notice.words)
+        if is_named and all(form(text).count(sought) <= 1 for text in texts):
             return True
     return False
 
 
-def _list_folded_words(text: str) -> list[str]:
-    return [word.casefold() for word in list_words(flatten(text))]
+@lru_cache(maxsize=256)
+def _join_words(text: str) -> str:
+    """A form in which `45` is no part of `45 euros`, which is one word."""
+    return "".join(f"<{word.casefold()}>" for word in list_words(flatten(text)))
 
 
-def _list_digits(text: str) -> list[str]:
-    return re.findall(r"\d+", text)
-
-
-def _count_runs(run: list[str], items: list[str]) -> int:
-    return sum(items[at : at + len(run)] == run for at in range(len(items)))
+@lru_cache(maxsize=256)
+def _join_digits(text: str) -> str:
+    return "".join(f"<{digits}>" for digits in re.findall(r"\d+", text))
 
 
 def _spaced_words(line: str) -> str:

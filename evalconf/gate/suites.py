@@ -403,8 +403,8 @@ class _Sides:
         self._searches = [WithPassages(setup, _SilentTarget()) for setup in setups]
         self._caller_if_same: Callable[..., Caller] = Caller if ask_all else _CacheOnlyCaller
         self._sees_only_passages = not (suite.takes_chunks or suite.takes_snapshot)
-        texts = [{one.text for one in side.plan.fixtures[collection.name].chunks} for side in sides]
-        self._foreign = [set().union(*texts) - own if own else set() for own in texts]
+        docs = (side.plan.fixtures[collection.name] for side in sides)
+        self._texts = [{chunk.text for chunk in one.chunks} for one in docs]
         self._same = self._unasked = 0
         self._policy = collection.settings.gate
         self._to_confirm: list[list[Result]] = []
@@ -456,15 +456,21 @@ class _Sides:
 
     def _require_own_passages(self, results: Sequence[Result]) -> None:
         """A target that answers both sides from one snapshot would always pass."""
-        for side, result, foreign in zip(self._sides, results, self._foreign, strict=True):
+        for side, result, own in zip(self._sides, results, self._texts, strict=True):
             passages = (result.output and result.output.passages) or ()
-            if ref := next((one.ref for one in passages if one.text in foreign), None):
+            if ref := next((one.ref for one in passages if self._is_foreign(one.text, own)), None):
                 raise InputError(
                     f"'{side.run.target}' was given snapshot {side.run.scope.snapshot} for the "
                     f"case {result.case.id}, but retrieved {ref} from the other snapshot",
                     hint="have it search the `chunks` or `{{ snapshot }}` of each call, "
                     "and keep no index from one to the next unless they are the same",
                 )
+
+    def _is_foreign(self, text: str, own: set[str]) -> bool:
+        """Whether it is a chunk of the other snapshot alone, and no excerpt from one of these."""
+        if not own or text in own or not any(text in texts for texts in self._texts):
+            return False
+        return not any(text in chunk for chunk in own)
 
     def _keep(self, results: Sequence[Result]) -> None:
         for side, result in zip(self._sides, results, strict=True):

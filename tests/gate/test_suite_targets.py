@@ -179,3 +179,14 @@ def test_a_target_that_answers_from_the_other_snapshot_is_refused(priced, docs, 
     priced.write(wrong=["apple"])
     said = docs.run("promote", "--snapshot", code=2).text
     assert "retrieved guide#apple from the other snapshot" in said
+
+
+def test_an_excerpt_that_was_a_whole_chunk_before_is_no_other_snapshots(priced, docs, workspace):
+    trims = "def trims(case, chunks): return search(case, [cut(one) for one in chunks])"
+    cut = "def cut(one): return one | {'text': one['text'].partition(' It')[0]}"
+    workspace.write("app.py", f"{APP}\n    {trims}\n    {cut}\n")
+    priced.set_target({"python": "app.py:trims"})
+    priced.promote()
+    old = "apple is sold for 10 euros a piece."
+    workspace.edit("docs/guide.md", old, f"{old} It is red.")
+    assert docs.promote()["status"] == "active"

@@ -231,6 +231,7 @@ def test_a_call_that_a_guardrail_cancels_is_left_waiting_in_a_replay(
     app, workspace, server, monkeypatch
 ):
     monkeypatch.setattr("evalconf.calls.capture._IMPATIENT_SECONDS", 0)
+    monkeypatch.setattr("evalconf.calls.capture._GUARD_SECONDS", 0)
     server.answer = lambda call: Reply(call.prompt, delay=20 if call.prompt == "slow" else 0)
     app(GUARDED.replace("GUARD", "'Sorry about A-0.'"), cases=1)
     assert run(workspace, code=4)["counts"]["error"] == 1  # with no guardrail, it is an outage
@@ -652,15 +653,21 @@ def test_an_apology_for_a_rejected_call_is_an_error_unless_the_answer_is_a_reply
 ):
     server.answer = lambda call: Reply("too long", 400) if "long" in call.prompt else call.prompt
     tries = "def answer(c):\n    said = ask(c['q'])\n    try: ask('long')\n    except: return "
-    for goes_on, code in (("'A- Sorry.'", 4), ("said", 0), ("ask('A- more')[:2]", 0)):
+    for goes_on, code in (("'A- is down.'", 4), ("said[:2]", 0), ("ask('on') and 'A- ok'", 0)):
         app(tries + goes_on)
         run(workspace, code=code)
         assert ("HTTP 400" in cases(workspace)[0].get("error", "")) == bool(code)
 
 
+def test_fails_on_holds_for_an_exception_that_a_rejected_call_causes(app, workspace, server):
+    server.answer = lambda call: Reply("too long", 400)
+    app(ASKS, cases=1, fails_on=["HTTPStatusError"])
+    assert run(workspace, code=1)["counts"]["fail"] == 1
+
+
 def test_an_apology_after_a_short_deadline_is_an_error(app, workspace, server):
     server.answer = lambda call: Reply("late", delay=20)
-    app(GUARDED.replace("GUARD", "'Sorry about A-0.'").replace("0.3", "0.6"), cases=1)
+    app(GUARDED.replace("GUARD", "'Sorry about A-0.'").replace("0.3", "1.5"), cases=1)
     assert run(workspace, code=4)["counts"]["error"] == 1
 
 
