@@ -228,7 +228,7 @@ def _print_batch(archive: Archive, ran: Batch, as_json: bool) -> None:
     else:
         print_runs(archive, ran)
     for file, count in ran.recorded.items():
-        console.note(f"Recorded {count:,} responses in {file}")
+        console.note(f"Recorded {plural(count, 'response')} in {file}")
     for warning in dict.fromkeys(ran.warnings):
         console.warn(warning)
     if stop:
