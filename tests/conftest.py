@@ -33,6 +33,12 @@ def pytest_configure():
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since some tests mostly wait."""
+    return (yield) + 1
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Collect garbage as the command does: seldom, and never among what was imported."""
     gc.disable()
