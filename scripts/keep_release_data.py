@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from evalconf import __version__
-from evalconf.cases.drafting import DraftedCases
+from evalconf.cases.drafted import DraftedCases
 from evalconf.project.loading import load_project
 from evalconf.runs.compare.votes import Preferences
 from evalconf.store.database import open_store

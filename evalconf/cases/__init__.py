@@ -1,10 +1,8 @@
 """From docs to a suite: drafting cases, reviewing them, and seeing which passages they reach."""
 
 from evalconf.cases.coverage import describe_coverage, measure_coverage
+from evalconf.cases.drafted import CaseReview, DraftedCase, DraftedCases
 from evalconf.cases.drafting import (
-    CaseReview,
-    DraftedCase,
-    DraftedCases,
     describe_drafting,
     describe_estimate,
     draft_cases,

@@ -5,7 +5,8 @@ from typing import Any
 
 from msgspec import Struct, to_builtins
 
-from evalconf.cases.drafting import DraftedCase, DraftedCases, has_answer
+from evalconf.cases.drafted import DraftedCase, DraftedCases
+from evalconf.cases.drafting import has_answer
 from evalconf.checks.grounding import Quote, split_sentences
 from evalconf.core.blocks import Block, CaseEntry, Cases, Heading, Headline, NextStep
 from evalconf.core.chunk import Chunk

@@ -2,7 +2,7 @@
 
 import pytest
 
-from evalconf.cases.drafting import DraftedCases
+from evalconf.cases.drafted import DraftedCases
 from evalconf.project.decisions import Decisions
 from evalconf.project.loading import load_project
 from evalconf.runs.compare.votes import Preferences
