@@ -305,16 +305,10 @@ class Capture:
 def _is_made_good(calls: list[CapturedCall], at: int, answer: Response) -> bool:
     """Whether the answer still tells of the application, although this of its calls failed."""
     call = calls[at]
-    has_coped = (
-        call.sent_at is None  # a failure is recorded only where it was coped with
-        or bool(answer.unfinished)
-        or any(one.response for one in calls[at + 1 :])
-        or any(_draws_on(answer.text, one.response.text) for one in calls if one.response)
-    )
     if isinstance(call.error, RejectedError):  # it may have shortened its request, or done without
-        return has_coped
+        return _has_coped(calls, at, answer)
     if isinstance(call.error, GivenUpError):
-        patience = _IMPATIENT_SECONDS if has_coped else _GUARD_SECONDS
+        patience = _IMPATIENT_SECONDS if _has_coped(calls, at, answer) else _GUARD_SECONDS
         if call.sent_at is None or call.ended_at - call.sent_at < patience:
             return True
         # As when a guardrail that runs beside it trips.
@@ -323,6 +317,16 @@ def _is_made_good(calls: list[CapturedCall], at: int, answer: Response) -> bool:
     # A retry, or a fallback to another model.
     asked = what_is_asked(call.parts)
     return any(one.response and what_is_asked(one.parts) == asked for one in calls[at + 1 :])
+
+
+def _has_coped(calls: list[CapturedCall], at: int, answer: Response) -> bool:
+    """Whether the application went on after this failed call, rather than apologise."""
+    return (
+        calls[at].sent_at is None  # a failure is recorded only where it was coped with
+        or bool(answer.unfinished)
+        or any(one.response for one in calls[at + 1 :])
+        or any(_draws_on(answer.text, one.response.text) for one in calls if one.response)
+    )
 
 
 def _draws_on(answer: str, reply: str) -> bool:
